@@ -1,0 +1,1 @@
+//! Tenon's controllers, as state machines.

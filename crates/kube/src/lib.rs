@@ -1,0 +1,1 @@
+//! Drives the controllers from a real API server.

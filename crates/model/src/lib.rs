@@ -1,0 +1,1 @@
+//! Resources, requirements, pod shapes, pools, the catalog and money.

@@ -1,0 +1,1 @@
+//! Decides which nodes to buy for pending pods.

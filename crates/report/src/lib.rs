@@ -1,0 +1,1 @@
+//! Renders plans, catalogs and simulations.

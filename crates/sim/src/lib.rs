@@ -1,0 +1,1 @@
+//! Runs the controllers against a model of Kubernetes in virtual time.
