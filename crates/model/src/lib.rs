@@ -1,1 +1,42 @@
-//! Resources, requirements, pod shapes, pools, the catalog and money.
+//! The nouns that every other crate shares: resources, requirements, pods, pools, the catalog and money.
+//!
+//! Kubernetes objects appear here trimmed to the fields that Tenon uses, with the API server's defaults applied.
+//! Start at [`Snapshot`], which holds one cluster's objects at one moment.
+
+mod catalog;
+mod claim;
+mod duration;
+pub mod keys;
+mod labels;
+mod meta;
+mod money;
+mod node;
+mod object;
+mod pod;
+mod pool;
+mod quantity;
+mod requirement;
+mod resources;
+mod snapshot;
+mod taint;
+mod workload;
+
+pub use catalog::{CapacityType, Catalog, InstanceType, Offering, Reservation};
+pub use claim::{ClaimSpec, ClaimStatus, NodeClaim};
+pub use duration::{DurationError, Lifetime, format_duration, parse_duration};
+pub use jiff::{SignedDuration, Timestamp};
+pub use labels::{LabelSelector, Labels, Name};
+pub use meta::{Condition, ConditionStatus, Conditions, Meta, ObjectKey, Owner};
+pub use money::{HourlyPrice, PriceError};
+pub use node::Node;
+pub use object::{Kind, Object};
+pub use pod::{
+    AffinityTerm, HostPort, NodeSelectorTerm, Pod, PodPhase, PodShape, PodStatus, Protocol, SpreadConstraint, Weighted,
+};
+pub use pool::{Budget, ClassRef, ConsolidationPolicy, Disruption, NodeClass, NodePool, NodeTemplate, PoolStatus};
+pub use quantity::{Quantity, QuantityError};
+pub use requirement::{Operator, Requirement, RequirementError};
+pub use resources::Resources;
+pub use snapshot::Snapshot;
+pub use taint::{Taint, TaintEffect, Toleration};
+pub use workload::{DaemonSet, PodTemplate, Workload, WorkloadKind};

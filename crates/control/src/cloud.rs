@@ -1,0 +1,47 @@
+//! What the controllers ask of a cloud, and what it answers.
+
+use std::sync::Arc;
+
+use tenon_model::{Catalog, Labels, Name, NodeClaim, NodeClass, Resources};
+
+#[derive(Clone, Debug)]
+pub enum CloudRequest {
+    /// Idempotent: the claim's UID is the token, and a repeat returns the same instance.
+    Launch { claim: Arc<NodeClaim>, class: Arc<NodeClass> },
+    /// Idempotent: answered with `Terminating` until the instance is `Gone`.
+    Terminate { provider_id: Name },
+}
+
+#[derive(Clone, Debug)]
+pub enum CloudReply {
+    Launched(Instance),
+    Terminating,
+    Gone,
+    Failed(CloudError),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    pub provider_id: Name,
+    pub image_id: Option<Name>,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CloudError {
+    InsufficientCapacity(String),
+    /// Worth retrying. The request may have taken effect.
+    Other {
+        reason: Name,
+        message: String,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum CloudEvent {
+    /// What is on sale. Nothing is planned before the first one.
+    Catalog(Arc<Catalog>),
+}

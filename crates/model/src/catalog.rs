@@ -1,0 +1,121 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::{HourlyPrice, Labels, Name, Resources, keys};
+
+/// In order of launch preference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum CapacityType {
+    Reserved,
+    Spot,
+    OnDemand,
+}
+
+impl CapacityType {
+    pub const ALL: [Self; 3] = [Self::Reserved, Self::Spot, Self::OnDemand];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Reserved => "reserved",
+            Self::Spot => "spot",
+            Self::OnDemand => "on-demand",
+        }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|capacity_type| capacity_type.as_str() == text)
+    }
+}
+
+/// Prepaid capacity. Nodes that draw on it carry its id in a label of their offering.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reservation {
+    pub id: Name,
+    /// How many instances it holds, running ones included.
+    pub capacity: u32,
+}
+
+/// One way to buy an instance type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Offering {
+    /// The zone, the capacity type, and whatever else differs between a type's offerings.
+    /// Offerings with equal labels should share them: a catalog has thousands.
+    pub labels: Labels,
+    pub capacity_type: CapacityType,
+    pub price: HourlyPrice,
+    pub available: bool,
+    pub reservation: Option<Reservation>,
+}
+
+impl Offering {
+    pub fn zone(&self) -> &str {
+        self.labels.get(keys::ZONE).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct InstanceType {
+    pub name: Name,
+    /// The labels that all its offerings share, `node.kubernetes.io/instance-type` among them.
+    pub labels: Labels,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    pub offerings: Vec<Offering>,
+}
+
+impl InstanceType {
+    /// The offering that a node with these labels was bought from.
+    pub fn offering_of(&self, node: &Labels) -> Option<&Offering> {
+        self.offerings.iter().find(|offering| {
+            offering.labels.iter().all(|(key, value)| node.get_name(key).is_none_or(|own| own == value))
+        })
+    }
+}
+
+/// The machines that a provider sells.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Catalog {
+    /// Sorted by name.
+    types: Vec<Arc<InstanceType>>,
+    /// The label keys that the provider decides.
+    provider_keys: BTreeSet<Name>,
+    /// Says where prices come from, if they are estimates.
+    pub estimate_note: Option<String>,
+}
+
+impl Catalog {
+    pub fn new(types: impl IntoIterator<Item = impl Into<Arc<InstanceType>>>) -> Self {
+        let mut types: Vec<Arc<InstanceType>> = types.into_iter().map(Into::into).collect();
+        types.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut provider_keys = BTreeSet::new();
+        for instance_type in &types {
+            let offered = instance_type.offerings.iter().flat_map(|offering| offering.labels.iter());
+            for (key, _) in instance_type.labels.iter().chain(offered) {
+                if !provider_keys.contains(key) {
+                    provider_keys.insert(key.clone());
+                }
+            }
+        }
+        Self { types, provider_keys, estimate_note: None }
+    }
+
+    pub fn types(&self) -> &[Arc<InstanceType>] {
+        &self.types
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<InstanceType>> {
+        self.types.binary_search_by(|candidate| (*candidate.name).cmp(name)).ok().map(|index| &self.types[index])
+    }
+
+    /// Whether the label comes from the machine, as opposed to a custom one that a NodePool makes up.
+    pub fn decides(&self, key: &str) -> bool {
+        keys::is_well_known(key)
+            || self.provider_keys.contains(key)
+            || key.split_once('/').is_some_and(|(domain, _)| keys::PROVIDER_DOMAINS.contains(&domain))
+    }
+
+    /// What a node with these labels costs.
+    pub fn price_of(&self, node: &Labels) -> Option<HourlyPrice> {
+        Some(self.get(node.get(keys::INSTANCE_TYPE)?)?.offering_of(node)?.price)
+    }
+}
