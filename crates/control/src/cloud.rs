@@ -7,9 +7,12 @@ use tenon_model::{Catalog, Labels, Name, NodeClaim, NodeClass, Resources};
 #[derive(Clone, Debug)]
 pub enum CloudRequest {
     /// Idempotent: the claim's UID is the token, and a repeat returns the same instance.
+    /// Between equal prices, take the offering that [`crate::PLANNED_OFFERING`] names.
     Launch { claim: Arc<NodeClaim>, class: Arc<NodeClass> },
     /// Idempotent: answered with `Terminating` until the instance is `Gone`.
     Terminate { provider_id: Name },
+    /// Finds the instance that a launch for this claim made, without making one: `Launched`, or `Gone` if there is none.
+    Find { claim: Arc<NodeClaim> },
 }
 
 #[derive(Clone, Debug)]
