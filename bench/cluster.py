@@ -167,8 +167,15 @@ class Cluster:
         return http.client.HTTPSConnection("127.0.0.1", self.port, context=trust)
 
     def request(self, method: str, path: str, body: object = None, content_type: str = JSON) -> tuple[int, bytes]:
-        connection = getattr(self.local, "connection", None) or self._connect()
-        self.local.connection = None
+        if kept := getattr(self.local, "connection", None):
+            self.local.connection = None
+            with contextlib.suppress(OSError):  # the server closes connections that sit idle
+                return self._exchange(kept, method, path, body, content_type)
+        return self._exchange(self._connect(), method, path, body, content_type)
+
+    def _exchange(
+        self, connection: http.client.HTTPSConnection, method: str, path: str, body: object, content_type: str
+    ) -> tuple[int, bytes]:
         connection.request(
             method,
             path,
