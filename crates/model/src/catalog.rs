@@ -60,6 +60,8 @@ pub struct InstanceType {
     pub labels: Labels,
     pub capacity: Resources,
     pub allocatable: Resources,
+    /// How many volumes each CSI driver can attach, where the provider knows.
+    pub attach_limits: Resources,
     pub offerings: Vec<Offering>,
 }
 

@@ -12,12 +12,13 @@ mod meta;
 mod money;
 mod node;
 mod object;
+mod overlay;
 mod pod;
 mod pool;
 mod quantity;
 mod requirement;
 mod resources;
-mod snapshot;
+mod storage;
 mod taint;
 mod workload;
 
@@ -29,7 +30,8 @@ pub use labels::{LabelSelector, Labels, Name};
 pub use meta::{Condition, ConditionStatus, Conditions, Meta, ObjectKey, Owner};
 pub use money::{HourlyPrice, PriceError};
 pub use node::Node;
-pub use object::{Kind, Object};
+pub use object::{Kind, Namespace, Object, Snapshot};
+pub use overlay::{NodeOverlay, PriceChange};
 pub use pod::{
     AffinityTerm, HostPort, NodeSelectorTerm, Pod, PodPhase, PodShape, PodStatus, Protocol, SpreadConstraint, Weighted,
 };
@@ -37,6 +39,6 @@ pub use pool::{Budget, ClassRef, ConsolidationPolicy, Disruption, NodeClass, Nod
 pub use quantity::{Quantity, QuantityError};
 pub use requirement::{Operator, Requirement, RequirementError};
 pub use resources::Resources;
-pub use snapshot::Snapshot;
+pub use storage::{CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim};
 pub use taint::{Taint, TaintEffect, Toleration};
 pub use workload::{DaemonSet, PodTemplate, Workload, WorkloadKind};

@@ -1,52 +1,95 @@
 use std::sync::Arc;
 
-use crate::{DaemonSet, Meta, Node, NodeClaim, NodeClass, NodePool, Pod};
+use crate::{
+    CsiNode, DaemonSet, Meta, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, Pod, StorageClass, Volume,
+    VolumeAttachment, VolumeClaim,
+};
 
-/// The kinds of object that Tenon follows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    DaemonSet,
-    Namespace,
-    Node,
-    NodeClaim,
-    NodeClass,
-    NodePool,
-    Pod,
+/// Declares [`Kind`], [`Object`] and [`Snapshot`] from one list, so that they cannot fall out of step.
+macro_rules! kinds {
+    ($($kind:ident($type:ty) in $field:ident),* $(,)?) => {
+        /// The kinds of object that Tenon follows. Each comes after the kinds that it refers to.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind {
+            $($kind),*
+        }
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$kind),*];
+        }
+
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub enum Object {
+            $($kind(Arc<$type>)),*
+        }
+
+        impl Object {
+            pub fn kind(&self) -> Kind {
+                match self {
+                    $(Self::$kind(_) => Kind::$kind),*
+                }
+            }
+
+            pub fn meta(&self) -> &Meta {
+                match self {
+                    $(Self::$kind(object) => &object.meta),*
+                }
+            }
+
+            /// Copies the object first if it is shared.
+            pub fn meta_mut(&mut self) -> &mut Meta {
+                match self {
+                    $(Self::$kind(object) => &mut Arc::make_mut(object).meta),*
+                }
+            }
+        }
+
+        /// A cluster's objects at one moment, in any order.
+        #[derive(Clone, Debug, Default)]
+        pub struct Snapshot {
+            $(pub $field: Vec<Arc<$type>>),*
+        }
+
+        impl Snapshot {
+            pub fn push(&mut self, object: Object) {
+                match object {
+                    $(Object::$kind(object) => self.$field.push(object)),*
+                }
+            }
+
+            /// In the order of [`Kind::ALL`].
+            pub fn objects(&self) -> impl Iterator<Item = Object> {
+                std::iter::empty()$(.chain(self.$field.iter().cloned().map(Object::$kind)))*
+            }
+        }
+    };
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Object {
-    DaemonSet(Arc<DaemonSet>),
-    Namespace(Arc<Meta>),
-    Node(Arc<Node>),
-    NodeClaim(Arc<NodeClaim>),
-    NodeClass(Arc<NodeClass>),
-    NodePool(Arc<NodePool>),
-    Pod(Arc<Pod>),
+kinds! {
+    Namespace(Namespace) in namespaces,
+    StorageClass(StorageClass) in storage_classes,
+    Volume(Volume) in volumes,
+    VolumeClaim(VolumeClaim) in volume_claims,
+    NodeClass(NodeClass) in classes,
+    NodeOverlay(NodeOverlay) in overlays,
+    NodePool(NodePool) in pools,
+    DaemonSet(DaemonSet) in daemon_sets,
+    NodeClaim(NodeClaim) in claims,
+    Node(Node) in nodes,
+    CsiNode(CsiNode) in csi_nodes,
+    VolumeAttachment(VolumeAttachment) in attachments,
+    Pod(Pod) in pods,
 }
 
-impl Object {
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::DaemonSet(_) => Kind::DaemonSet,
-            Self::Namespace(_) => Kind::Namespace,
-            Self::Node(_) => Kind::Node,
-            Self::NodeClaim(_) => Kind::NodeClaim,
-            Self::NodeClass(_) => Kind::NodeClass,
-            Self::NodePool(_) => Kind::NodePool,
-            Self::Pod(_) => Kind::Pod,
-        }
-    }
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Namespace {
+    pub meta: Meta,
+}
 
-    pub fn meta(&self) -> &Meta {
-        match self {
-            Self::DaemonSet(daemon_set) => &daemon_set.meta,
-            Self::Namespace(meta) => meta,
-            Self::Node(node) => &node.meta,
-            Self::NodeClaim(claim) => &claim.meta,
-            Self::NodeClass(class) => &class.meta,
-            Self::NodePool(pool) => &pool.meta,
-            Self::Pod(pod) => &pod.meta,
-        }
+impl FromIterator<Object> for Snapshot {
+    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
+        let mut snapshot = Self::default();
+        objects.into_iter().for_each(|object| snapshot.push(object));
+        snapshot
     }
 }

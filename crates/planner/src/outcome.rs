@@ -34,6 +34,12 @@ pub struct PlannedNode {
     /// A NodeClaim's requirements: any offering that meets them holds the pods, and none is cheaper than `offering`.
     /// Empty unless [`crate::Options::claim_requirements`] is set.
     pub requirements: Vec<Requirement>,
+    /// Fewer instance types hold its pods than the pool's `minValues` ask for.
+    pub min_values_relaxed: bool,
+    /// A NodeOverlay changed `offering`'s price.
+    pub price_overlaid: bool,
+    /// A NodeOverlay added to `instance_type`'s resources.
+    pub capacity_overlaid: bool,
 }
 
 /// An existing or in-flight node. At least one name is set.

@@ -32,6 +32,10 @@ pub struct Options {
     pub unsteered: bool,
     /// Work out [`crate::PlannedNode::requirements`].
     pub claim_requirements: bool,
+    /// `--preference-policy=Ignore`.
+    pub ignore_preferences: bool,
+    /// `--min-values-policy=BestEffort`.
+    pub relax_min_values: bool,
 }
 
 /// How much work to spend on a cheaper plan. It is counted in steps, so that a plan never depends on the machine.
