@@ -26,7 +26,7 @@ PRIMAL_SIMPLEX = 4  # keeps its basis feasible as columns join
 
 
 class Programme:
-    """Rows: one per kind, one per offer and resource, then the caps that joined. Columns: every n, then the x that joined."""
+    """Rows: one per kind, one per offer and resource, then the caps. Columns: every n, then each x as it joins."""
 
     def __init__(self, prices: Floats, rooms: Integers, sizes: Integers, demand: Integers) -> None:
         self.offers, self.resources = rooms.shape
