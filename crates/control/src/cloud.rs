@@ -13,6 +13,8 @@ pub enum CloudRequest {
     Terminate { provider_id: Name },
     /// Finds the instance that a launch for this claim made, without making one: `Launched`, or `Gone` if there is none.
     Find { claim: Arc<NodeClaim> },
+    /// Lists the instances that were launched for this cluster's claims, whether or not those still exist.
+    List,
 }
 
 #[derive(Clone, Debug)]
@@ -20,6 +22,8 @@ pub enum CloudReply {
     Launched(Instance),
     Terminating,
     Gone,
+    /// Provider IDs.
+    Listed(Vec<Name>),
     Failed(CloudError),
 }
 
@@ -47,4 +51,6 @@ pub enum CloudError {
 pub enum CloudEvent {
     /// What is on sale. Nothing is planned before the first one.
     Catalog(Arc<Catalog>),
+    /// The cloud is about to take this instance back.
+    Interruption { provider_id: Name },
 }

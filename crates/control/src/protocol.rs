@@ -42,7 +42,7 @@ pub enum Effect {
 
 #[derive(Debug)]
 pub enum Outcome {
-    /// The object as the API server now has it, or `None` if it is gone.
+    /// The object as the API server now has it, or `None` if it is gone. Evictions and deletions may always give `None`.
     Written(Result<Option<Object>, WriteError>),
     Cloud(CloudReply),
     Solved(Plan),

@@ -83,10 +83,11 @@ impl SimulatedCloud {
         match request {
             CloudRequest::Launch { claim, class } => self.launch(now, claim, class),
             CloudRequest::Terminate { provider_id } => self.terminate(now, provider_id),
-            CloudRequest::Find { claim } => match self.machines.get(&node::provider_id_for(claim)) {
-                Some(machine) => CloudReply::Launched(machine.instance.clone()),
-                None => CloudReply::Gone,
-            },
+            CloudRequest::Find { claim } => {
+                let id = claim.status.provider_id.clone().unwrap_or_else(|| node::provider_id_for(claim));
+                self.machines.get(&id).map_or(CloudReply::Gone, |found| CloudReply::Launched(found.instance.clone()))
+            }
+            CloudRequest::List => CloudReply::Listed(self.machines.keys().cloned().collect()),
         }
     }
 
