@@ -96,12 +96,16 @@ class Cluster:
         self._write_kubeconfig()
         if not wait_until(self._ready, timeout=120):
             raise RuntimeError(f"kube-apiserver did not become ready; see {self.dir}/apiserver.log")
-        if self.api_only:
-            return
+        if not self.api_only:
+            self.start_scheduler()
+            self._start_component("controller-manager", f"--controllers={CONTROLLERS}")
+
+    def start_scheduler(self) -> None:
+        self._start_component("scheduler")
+
+    def _start_component(self, name: str, *flags: str) -> None:
         common = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
-        common += ["--kube-api-qps=1000", "--kube-api-burst=2000"]
-        self.spawn("scheduler", ["kube-scheduler", *common])
-        self.spawn("controller-manager", ["kube-controller-manager", *common, f"--controllers={CONTROLLERS}"])
+        self.spawn(name, [f"kube-{name}", *common, "--kube-api-qps=1000", "--kube-api-burst=2000", *flags])
 
     def _start_etcd(self) -> str:
         client, peer = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
