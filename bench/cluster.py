@@ -204,14 +204,19 @@ class Cluster:
 
     def install_crds(self, folder: Path = CRDS) -> None:
         self.kubectl("create", "-f", str(folder))
-        if not wait_until(self._crds_established, timeout=60):
-            raise RuntimeError(f"the CRDs in {folder} were not established; see {self.dir}/apiserver.log")
+        if not wait_until(self._crds_served, timeout=60):
+            raise RuntimeError(f"the CRDs in {folder} are not served; see {self.dir}/apiserver.log")
 
-    def _crds_established(self) -> bool:
-        return all(
-            any(c["type"] == "Established" and c["status"] == "True" for c in crd["status"].get("conditions") or [])
-            for crd in self.items("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
-        )
+    def _crds_served(self) -> bool:
+        """An established kind still answers lists and watches with 429 until the first request has filled its cache."""
+        specs = [crd["spec"] for crd in self.items("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")]
+        paths = [
+            f"/apis/{s['group']}/{v['name']}/{s['names']['plural']}"
+            for s in specs
+            for v in s["versions"]
+            if v["served"]
+        ]
+        return {self.request("GET", f"{path}?resourceVersion=0")[0] for path in paths} == {200}
 
     def kubectl(self, *args: str, stdin: str | None = None) -> str:
         command = ["kubectl", f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.dir}/kubectl", *args]
@@ -232,7 +237,10 @@ class Cluster:
                     f"{path}?watch=1&resourceVersion={version}",
                     headers={"Authorization": f"Bearer {self.token}"},
                 )
-                for line in connection.getresponse():
+                reply = connection.getresponse()
+                if reply.status != http.HTTPStatus.OK:
+                    raise RuntimeError(f"watch of {path}: {reply.status} {reply.read().decode()[:2000]}")
+                for line in reply:
                     if not line.endswith(b"\n"):
                         break  # cut off in mid-event
                     event = json.loads(line)
