@@ -1,1 +1,17 @@
-//! Wire types, CRDs and manifest reading.
+//! Reads Kubernetes objects and catalogs, and lowers them to `tenon-model`.
+//!
+//! [`Manifests`] reads files, and [`Decoder`] what an API server sends. Both see an object through [`Value`], whose
+//! errors name the file, the line, the value and the remedy.
+
+mod catalog;
+mod decode;
+mod document;
+mod error;
+mod limits;
+mod manifests;
+
+pub use catalog::{embedded_catalog, export_catalog, parse_catalog, read_catalog};
+pub use decode::Decoder;
+pub use document::Value;
+pub use error::InputError;
+pub use manifests::{Foreign, Manifests};

@@ -28,6 +28,11 @@ impl Labels {
         self.0.is_empty()
     }
 
+    /// Whether a clone of these labels exists.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Name, &Name)> {
         self.0.iter().map(|(key, value)| (key, value))
     }

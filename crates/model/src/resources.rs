@@ -54,6 +54,11 @@ impl Resources {
         self.get(keys::MEMORY)
     }
 
+    /// Of any maker.
+    pub fn gpus(&self) -> i64 {
+        self.iter().filter(|(name, _)| name.ends_with("/gpu")).fold(0, |sum, (_, count)| sum.saturating_add(count))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

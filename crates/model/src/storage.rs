@@ -26,8 +26,6 @@ pub struct Volume {
     pub driver: Option<Name>,
     /// Alternatives, or no constraint if empty. Includes what its zone and region labels require.
     pub node_affinity: Vec<NodeSelectorTerm>,
-    /// A `local` or `hostPath` volume.
-    pub is_local: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,6 +1,22 @@
 use std::sync::Arc;
 
-use crate::{Labels, Meta, Name, Pod, PodShape};
+use crate::{LabelSelector, Labels, Meta, Name, Pod, PodShape, VolumeClaim};
+
+/// Gives each pod a PersistentVolumeClaim of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClaimTemplate {
+    pub name: Name,
+    /// As in [`VolumeClaim::class`].
+    pub class: Option<Name>,
+    /// A generic ephemeral volume, as opposed to a StatefulSet's claim template.
+    pub ephemeral: bool,
+}
+
+impl ClaimTemplate {
+    pub fn claim_name(&self, pod: &str) -> Name {
+        if self.ephemeral { format!("{pod}-{}", self.name) } else { format!("{}-{pod}", self.name) }.into()
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodTemplate {
@@ -9,18 +25,26 @@ pub struct PodTemplate {
     pub shape: Arc<PodShape>,
     /// PersistentVolumeClaims that every replica mounts.
     pub volume_claims: Vec<Name>,
+    pub claim_templates: Vec<ClaimTemplate>,
 }
 
 impl PodTemplate {
     /// A pending pod made from this template.
     pub fn pod(&self, namespace: Name, name: impl Into<Name>) -> Pod {
         let (labels, annotations) = (self.labels.clone(), self.annotations.clone());
-        Pod {
-            meta: Meta { labels, annotations, ..Meta::named(namespace, name) },
-            shape: self.shape.clone(),
-            volume_claims: self.volume_claims.clone(),
-            ..Pod::default()
-        }
+        let meta = Meta { labels, annotations, ..Meta::named(namespace, name) };
+        let own_claims = self.claim_templates.iter().map(|template| template.claim_name(&meta.name));
+        let volume_claims = self.volume_claims.iter().cloned().chain(own_claims).collect();
+        Pod { meta, shape: self.shape.clone(), volume_claims, ..Pod::default() }
+    }
+
+    /// The unbound claims that `pod` gets from the claim templates, unless they exist already.
+    pub fn claims_of(&self, pod: &Pod) -> impl Iterator<Item = VolumeClaim> {
+        self.claim_templates.iter().map(|template| VolumeClaim {
+            meta: Meta::named(pod.meta.namespace.clone(), template.claim_name(&pod.meta.name)),
+            class: template.class.clone(),
+            ..VolumeClaim::default()
+        })
     }
 }
 
@@ -68,5 +92,8 @@ pub struct Workload {
     pub meta: Meta,
     /// How many pods run at once.
     pub replicas: u32,
+    /// The number in the name of a StatefulSet's first pod.
+    pub first_ordinal: u32,
+    pub selector: LabelSelector,
     pub template: PodTemplate,
 }

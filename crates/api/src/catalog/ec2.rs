@@ -1,0 +1,193 @@
+//! The embedded EC2 catalog, with the labels and allocatable resources of an Amazon Linux 2023 node.
+
+use tenon_model::{CapacityType, Catalog, HourlyPrice, InstanceType, Labels, Offering, Resources, keys};
+
+use crate::decode::{Decoder, EBS_DRIVER};
+
+pub(super) const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
+pub(super) const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
+
+const DATA: &str = include_str!("../../data/ec2.csv");
+/// Real discounts vary by type, zone and hour.
+const SPOT_DISCOUNT_PERCENT: u64 = 60;
+const ROOT_VOLUME_GIB: i64 = 20;
+
+/// Labels that repeat a column. An empty cell leaves the label out.
+const COLUMN_LABELS: [(&str, &str); 19] = [
+    ("name", keys::INSTANCE_TYPE),
+    ("arch", keys::ARCH),
+    ("vcpu", "karpenter.k8s.aws/instance-cpu"),
+    ("memory_mib", "karpenter.k8s.aws/instance-memory"),
+    ("cpu_manufacturer", "karpenter.k8s.aws/instance-cpu-manufacturer"),
+    ("clock_mhz", "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz"),
+    ("hypervisor", HYPERVISOR),
+    ("encryption_in_transit", "karpenter.k8s.aws/instance-encryption-in-transit-supported"),
+    ("nitro_enclaves", "karpenter.k8s.aws/nitro-sandbox"),
+    ("local_nvme_gb", "karpenter.k8s.aws/instance-local-nvme"),
+    ("ebs_mbps", "karpenter.k8s.aws/instance-ebs-bandwidth"),
+    ("network_mbps", "karpenter.k8s.aws/instance-network-bandwidth"),
+    ("gpu_name", "karpenter.k8s.aws/instance-gpu-name"),
+    ("gpu_manufacturer", "karpenter.k8s.aws/instance-gpu-manufacturer"),
+    ("gpu_count", "karpenter.k8s.aws/instance-gpu-count"),
+    ("gpu_memory_mib", "karpenter.k8s.aws/instance-gpu-memory"),
+    ("accelerator_name", "karpenter.k8s.aws/instance-accelerator-name"),
+    ("accelerator_manufacturer", "karpenter.k8s.aws/instance-accelerator-manufacturer"),
+    ("accelerator_count", "karpenter.k8s.aws/instance-accelerator-count"),
+];
+
+/// EC2's instance types in one region, at dated on-demand prices and an estimated spot discount.
+pub fn embedded_catalog() -> Catalog {
+    let header = |name| DATA.lines().find_map(|line| line.strip_prefix(name)).expect("ec2.csv has its headers");
+    let (region, date) = (header("# region: "), header("# prices: "));
+    let mut lines = DATA.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(',').collect::<Vec<_>>());
+    let columns = lines.next().expect("ec2.csv names its columns");
+    let mut decoder = Decoder::default();
+    let mut catalog =
+        Catalog::new(lines.map(|cells| Row { columns: &columns, cells }.instance_type(region, &mut decoder)));
+    catalog.estimate_note = Some(format!(
+        "prices are estimates: EC2 {region} on-demand rates of {date}, and spot at {SPOT_DISCOUNT_PERCENT}% off"
+    ));
+    catalog
+}
+
+struct Row<'a> {
+    columns: &'a [&'a str],
+    cells: Vec<&'a str>,
+}
+
+impl Row<'_> {
+    fn text(&self, column: &str) -> &str {
+        self.cells[self.columns.iter().position(|name| *name == column).expect("ec2.csv has the column")]
+    }
+
+    /// Zero for an empty cell.
+    fn number(&self, column: &str) -> i64 {
+        self.text(column).parse().unwrap_or(0)
+    }
+
+    fn is(&self, column: &str) -> bool {
+        self.text(column) == "true"
+    }
+
+    fn instance_type(&self, region: &str, decoder: &mut Decoder) -> InstanceType {
+        let capacity = self.capacity();
+        InstanceType {
+            name: self.text("name").into(),
+            labels: self.labels(region, decoder),
+            allocatable: allocatable(&capacity),
+            capacity,
+            attach_limits: Resources::from_iter([(EBS_DRIVER, self.ebs_volumes())]),
+            offerings: self.offerings(region, decoder),
+        }
+    }
+
+    fn labels(&self, region: &str, decoder: &mut Decoder) -> Labels {
+        let (family, size) = self.text("name").split_once('.').unwrap_or_default();
+        let (category, generation) = category_and_generation(family);
+        let derived = [
+            (keys::OS, "linux"),
+            (keys::REGION, region),
+            (CATEGORY, category),
+            ("karpenter.k8s.aws/instance-generation", generation),
+            ("karpenter.k8s.aws/instance-family", family),
+            ("karpenter.k8s.aws/instance-size", size),
+            ("karpenter.k8s.aws/instance-capability-flex", if family.contains("-flex") { "true" } else { "false" }),
+            ("karpenter.k8s.aws/instance-tenancy", "default"),
+        ];
+        let all = COLUMN_LABELS.into_iter().map(|(column, key)| (key, self.text(column))).chain(derived);
+        let interner = &mut decoder.interner;
+        all.filter(|(_, value)| !value.is_empty())
+            .map(|(key, value)| (interner.name(key), interner.name(value)))
+            .collect()
+    }
+
+    fn capacity(&self) -> Resources {
+        // Graviton reserves 64 MiB, and the hypervisor and kernel about 7.5% of the rest.
+        let mebibytes = self.number("memory_mib") - if self.text("arch") == "arm64" { 64 } else { 0 };
+        let gpu = match self.text("gpu_manufacturer") {
+            "amd" => "amd.com/gpu",
+            "habana" => "habana.ai/gaudi",
+            _ => "nvidia.com/gpu",
+        };
+        let neurons = if self.number("neuron_cores") > 0 { self.number("accelerator_count") } else { 0 };
+        let amounts = [
+            (keys::CPU, self.number("vcpu") * 1000),
+            (keys::MEMORY, (mebibytes * 925 / 1000) << 20),
+            (keys::PODS, self.number("enis") * (self.number("ipv4_per_eni") - 1) + 2),
+            (keys::EPHEMERAL_STORAGE, ROOT_VOLUME_GIB << 30),
+            (gpu, self.number("gpu_count")),
+            ("aws.amazon.com/neuron", neurons),
+            ("aws.amazon.com/neuroncore", self.number("neuron_cores")),
+            ("vpc.amazonaws.com/efa", self.number("efa")),
+            ("vpc.amazonaws.com/pod-eni", self.branch_interfaces()),
+        ];
+        amounts.into_iter().filter(|(_, amount)| *amount > 0).collect()
+    }
+
+    /// EC2's API does not tell. These are the numbers that the general families have at each size.
+    fn branch_interfaces(&self) -> i64 {
+        match self.number("vcpu") {
+            _ if self.is("burstable") || self.text("hypervisor") == "xen" => 0,
+            1 => 4,
+            2..4 => 9,
+            4..8 => 18,
+            8..16 => 38,
+            _ if self.number("enis") < 15 => 54,
+            _ => 107,
+        }
+    }
+
+    /// A low estimate. Before the seventh generation, Nitro shares 28 slots between volumes and other devices.
+    fn ebs_volumes(&self) -> i64 {
+        let (_, generation) = category_and_generation(self.text("name"));
+        match self.text("hypervisor") {
+            "xen" => 39,
+            _ if generation.parse().is_ok_and(|generation: u32| generation >= 7) => 31,
+            _ => 25 - self.number("gpu_count") - self.number("accelerator_count"),
+        }
+    }
+
+    fn offerings(&self, region: &str, decoder: &mut Decoder) -> Vec<Offering> {
+        let on_demand: HourlyPrice = self.text("usd_per_hour").parse().expect("ec2.csv has a price in every row");
+        let spot = HourlyPrice::from_nanos(on_demand.nanos() * (100 - SPOT_DISCOUNT_PERCENT) / 100);
+        let prices = [Some((CapacityType::OnDemand, on_demand)), self.is("spot").then_some((CapacityType::Spot, spot))];
+        let (interner, mut offerings) = (&mut decoder.interner, Vec::new());
+        for (capacity_type, price) in prices.into_iter().flatten() {
+            for letter in self.text("zones").chars() {
+                let zone = format!("{region}{letter}");
+                // Volumes of the EBS driver name their zone by a label of its own.
+                let labels = [
+                    (keys::CAPACITY_TYPE, capacity_type.as_str()),
+                    (keys::ZONE, &zone),
+                    ("topology.ebs.csi.aws.com/zone", &zone),
+                ];
+                let labels =
+                    labels.into_iter().map(|(key, value)| (interner.name(key), interner.name(value))).collect();
+                let labels = interner.labels(labels);
+                offerings.push(Offering { labels, capacity_type, price, available: true, reservation: None });
+            }
+        }
+        offerings
+    }
+}
+
+/// The leading letters, and the digits after them or after a memory size: `u-6tb1` is category `u`, generation 1.
+fn category_and_generation(family: &str) -> (&str, &str) {
+    let (category, rest) = family.split_at(family.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(family.len()));
+    let rest = rest.strip_prefix('-').and_then(|rest| rest.split_once("tb")).map_or(rest, |(_, rest)| rest);
+    (category, &rest[..rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len())])
+}
+
+/// Capacity less what the kubelet reserves and its eviction thresholds.
+fn allocatable(capacity: &Resources) -> Resources {
+    // The millicores from which a share applies, up to which, and the share in hundredths of a percent.
+    const CPU_SHARES: [(i64, i64, i64); 4] =
+        [(0, 1000, 600), (1000, 2000, 100), (2000, 4000, 50), (4000, i64::MAX, 25)];
+    let cpu = CPU_SHARES.iter().map(|(from, to, share)| (capacity.cpu().min(*to) - from).max(0) * share / 10_000);
+    let reserved = Resources::from_iter([
+        (keys::CPU, cpu.sum()),
+        (keys::MEMORY, (255 + 11 * capacity.get(keys::PODS) + 100) << 20),
+        (keys::EPHEMERAL_STORAGE, (1 << 30) + capacity.get(keys::EPHEMERAL_STORAGE) / 10),
+    ]);
+    capacity.iter().map(|(name, amount)| (name.clone(), (amount - reserved.get(name)).max(0))).collect()
+}

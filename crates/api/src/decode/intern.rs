@@ -1,0 +1,55 @@
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use tenon_model::{Labels, Name, PodShape};
+
+/// Makes equal names, labels and shapes share their memory.
+#[derive(Debug, Default)]
+pub(crate) struct Interner {
+    names: FxHashSet<Name>,
+    labels: FxHashSet<Labels>,
+    shapes: FxHashSet<Arc<PodShape>>,
+    len_after_sweep: usize,
+}
+
+impl Interner {
+    pub fn name(&mut self, text: &str) -> Name {
+        self.names.get(text).cloned().unwrap_or_else(|| {
+            let name = Name::from(text);
+            self.names.insert(name.clone());
+            name
+        })
+    }
+
+    pub fn labels(&mut self, labels: Labels) -> Labels {
+        self.labels.get(&labels).cloned().unwrap_or_else(|| {
+            self.labels.insert(labels.clone());
+            labels
+        })
+    }
+
+    pub fn shape(&mut self, shape: PodShape) -> Arc<PodShape> {
+        self.shapes.get(&shape).cloned().unwrap_or_else(|| {
+            let shape = Arc::new(shape);
+            self.shapes.insert(shape.clone());
+            shape
+        })
+    }
+
+    /// Forgets what nothing else holds. It acts once the tables have doubled, so its cost per entry is constant.
+    pub fn sweep(&mut self) {
+        const SMALL: usize = 1024;
+        if self.len() < 2 * self.len_after_sweep + SMALL {
+            return;
+        }
+        // Shapes hold labels, and both hold names.
+        self.shapes.retain(|shape| Arc::strong_count(shape) > 1);
+        self.labels.retain(Labels::is_shared);
+        self.names.retain(|name| Arc::strong_count(name) > 1);
+        self.len_after_sweep = self.len();
+    }
+
+    fn len(&self) -> usize {
+        self.names.len() + self.labels.len() + self.shapes.len()
+    }
+}

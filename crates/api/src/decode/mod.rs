@@ -1,0 +1,73 @@
+//! Lowers Kubernetes objects to the model, keeping only the fields in use and applying the API server's defaults.
+
+mod common;
+mod demand;
+mod intern;
+mod node;
+mod pod;
+mod pool;
+mod selector;
+mod storage;
+mod workload;
+
+use std::sync::Arc;
+
+pub(crate) use demand::{ContainerDefaults, Demand};
+pub(crate) use pod::Unadmitted;
+pub(crate) use storage::EBS_DRIVER;
+use tenon_model::{Kind, Namespace, Object};
+pub(crate) use workload::pod_count;
+
+use crate::document::{self, Value};
+use crate::error::Result;
+use intern::Interner;
+
+/// Decodes objects so that those with equal labels or pod shapes share them. Keep one for as long as a watch runs.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    pub(crate) interner: Interner,
+    /// No API server has checked the objects, so refuse what it would refuse.
+    validates: bool,
+}
+
+impl Decoder {
+    pub(crate) fn for_files() -> Self {
+        Self { validates: true, ..Self::default() }
+    }
+
+    /// Decodes one object as an API server sent it. Unknown fields are ignored.
+    pub fn decode(&mut self, kind: Kind, json: &[u8]) -> Result<Object> {
+        self.interner.sweep();
+        document::parse_object(json, |object| self.object(kind, object))
+    }
+
+    /// Decodes an object of a known kind.
+    pub fn object(&mut self, kind: Kind, object: Value<'_>) -> Result<Object> {
+        Ok(match kind {
+            Kind::Namespace => Object::Namespace(Arc::new(self.namespace(object)?)),
+            Kind::StorageClass => Object::StorageClass(Arc::new(self.storage_class(object)?)),
+            Kind::Volume => Object::Volume(Arc::new(self.volume(object)?)),
+            Kind::VolumeClaim => Object::VolumeClaim(Arc::new(self.volume_claim(object)?)),
+            Kind::NodeClass => Object::NodeClass(Arc::new(self.node_class(object)?)),
+            Kind::NodeOverlay => Object::NodeOverlay(Arc::new(self.overlay(object)?)),
+            Kind::NodePool => Object::NodePool(Arc::new(self.pool(object)?)),
+            Kind::DaemonSet => Object::DaemonSet(Arc::new(self.daemon_set(object)?.0)),
+            Kind::NodeClaim => Object::NodeClaim(Arc::new(self.claim(object)?)),
+            Kind::Node => Object::Node(Arc::new(self.node(object)?)),
+            Kind::CsiNode => Object::CsiNode(Arc::new(self.csi_node(object)?)),
+            Kind::VolumeAttachment => Object::VolumeAttachment(Arc::new(self.attachment(object)?)),
+            Kind::Pod => Object::Pod(Arc::new(self.pod(object)?.0)),
+        })
+    }
+
+    fn namespace(&mut self, object: Value<'_>) -> Result<Namespace> {
+        let mut meta = self.cluster_meta(object)?;
+        meta.labels.insert("kubernetes.io/metadata.name", meta.name.clone());
+        Ok(Namespace { meta })
+    }
+
+    /// Like [`Value::only`], but an API server may know fields that are newer than Tenon.
+    fn known<'a>(&self, value: Value<'a>, fields: &[&str]) -> Result<Value<'a>> {
+        if self.validates { value.only(fields) } else { Ok(value) }
+    }
+}

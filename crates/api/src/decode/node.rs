@@ -1,0 +1,50 @@
+use tenon_model::{ClaimStatus, Name, Node, NodeClaim, NodeClass};
+
+use super::Decoder;
+use crate::document::Value;
+use crate::error::Result;
+
+impl Decoder {
+    pub(super) fn node(&mut self, object: Value<'_>) -> Result<Node> {
+        let capacity = self.resources(object.at("status.capacity"))?;
+        let allocatable = object.at("status.allocatable").optional(|allocatable| self.resources(allocatable))?;
+        Ok(Node {
+            meta: self.cluster_meta(object)?,
+            provider_id: object.at("spec.providerID").nonempty()?.map(Name::from),
+            taints: self.taints(object.at("spec.taints"))?,
+            cordoned: object.at("spec.unschedulable").flag()?,
+            allocatable: allocatable.unwrap_or_else(|| capacity.clone()),
+            capacity,
+            conditions: self.conditions(object)?,
+        })
+    }
+
+    pub(super) fn claim(&mut self, object: Value<'_>) -> Result<NodeClaim> {
+        let status = object.get("status");
+        Ok(NodeClaim {
+            meta: self.cluster_meta(object)?,
+            spec: self.claim_spec(object.get("spec"))?,
+            requests: self.resources(object.at("spec.resources.requests"))?,
+            status: ClaimStatus {
+                provider_id: status.get("providerID").nonempty()?.map(Name::from),
+                image_id: self.name(status.get("imageID"))?,
+                node_name: self.name(status.get("nodeName"))?,
+                capacity: self.resources(status.get("capacity"))?,
+                allocatable: self.resources(status.get("allocatable"))?,
+                conditions: self.conditions(object)?,
+                last_pod_event: status.get("lastPodEventTime").timestamp()?,
+            },
+        })
+    }
+
+    pub(super) fn node_class(&mut self, object: Value<'_>) -> Result<NodeClass> {
+        let api_version = object.get("apiVersion").required(Value::text)?;
+        Ok(NodeClass {
+            meta: self.cluster_meta(object)?,
+            group: api_version.split('/').next().unwrap_or_default().into(),
+            kind: self.required_name(object.get("kind"))?,
+            conditions: self.conditions(object)?,
+            registration_delay: object.at("spec.nodeRegistrationDelay").duration()?.unwrap_or_default(),
+        })
+    }
+}

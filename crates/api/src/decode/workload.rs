@@ -1,0 +1,91 @@
+use tenon_model::{ClaimTemplate, DaemonSet, LabelSelector, TaintEffect, Toleration, Workload, WorkloadKind};
+
+use super::{Decoder, Unadmitted};
+use crate::document::Value;
+use crate::error::Result;
+use crate::limits;
+
+/// The taints that the DaemonSet controller makes every pod tolerate. The last is only for pods on the host's network.
+const DAEMON_TOLERATIONS: [(&str, TaintEffect); 7] = [
+    ("node.kubernetes.io/not-ready", TaintEffect::NoExecute),
+    ("node.kubernetes.io/unreachable", TaintEffect::NoExecute),
+    ("node.kubernetes.io/disk-pressure", TaintEffect::NoSchedule),
+    ("node.kubernetes.io/memory-pressure", TaintEffect::NoSchedule),
+    ("node.kubernetes.io/pid-pressure", TaintEffect::NoSchedule),
+    ("node.kubernetes.io/unschedulable", TaintEffect::NoSchedule),
+    ("node.kubernetes.io/network-unavailable", TaintEffect::NoSchedule),
+];
+
+impl Decoder {
+    pub(crate) fn daemon_set(&mut self, object: Value<'_>) -> Result<(DaemonSet, Unadmitted)> {
+        let template = object.at("spec.template");
+        let count = DAEMON_TOLERATIONS.len() - usize::from(!template.at("spec.hostNetwork").flag()?);
+        let added: Vec<_> = DAEMON_TOLERATIONS[..count]
+            .iter()
+            .map(|(key, effect)| Toleration { key: Some(self.interner.name(key)), value: None, effect: Some(*effect) })
+            .collect();
+        let (template, unadmitted) = self.template(template, |shape| shape.tolerations.extend(added))?;
+        Ok((DaemonSet { meta: self.meta(object)?, template }, unadmitted))
+    }
+
+    pub(crate) fn workload(&mut self, kind: WorkloadKind, object: Value<'_>) -> Result<(Workload, Unadmitted)> {
+        let spec = object.at(if kind == WorkloadKind::CronJob { "spec.jobTemplate.spec" } else { "spec" });
+        let meta = self.meta(object)?;
+        let (mut template, unadmitted) = self.template(spec.get("template"), |_| {})?;
+        for claim in spec.get("volumeClaimTemplates").items()? {
+            let name = self.required_name(claim.at("metadata.name"))?;
+            template.claim_templates.push(ClaimTemplate {
+                name,
+                class: self.storage_class_of(claim)?,
+                ephemeral: false,
+            });
+        }
+        let replicas = match kind {
+            WorkloadKind::Job | WorkloadKind::CronJob => job_pods(object, spec)?,
+            _ => pod_count(spec.get("replicas"))?.unwrap_or(1),
+        };
+        if kind == WorkloadKind::Job {
+            // Jobs select and repel their own pods by these labels, which the API server adds.
+            for key in ["job-name", "batch.kubernetes.io/job-name"] {
+                template.labels.insert(self.interner.name(key), meta.name.clone());
+            }
+        }
+        let selector = match kind {
+            WorkloadKind::ReplicationController => {
+                spec.get("selector").optional(|labels| Ok(LabelSelector::of(&self.labels(labels)?)))?
+            }
+            _ => self.label_selector(spec.get("selector"))?,
+        };
+        let selector = selector.unwrap_or_else(|| LabelSelector::of(&template.labels));
+        let first_ordinal = spec.at("ordinals.start").int_within(0, i32::MAX.into())?.unwrap_or(0);
+        Ok((Workload { kind, meta, replicas, first_ordinal, selector, template }, unadmitted))
+    }
+}
+
+pub(crate) fn pod_count(value: Value<'_>) -> Result<Option<u32>> {
+    if value.int::<u64>()?.is_some_and(|count| count > limits::PODS) {
+        return Err(
+            value.invalid(format_args!("more than the limit of {} pods", limits::PODS), "write a smaller number")
+        );
+    }
+    value.int()
+}
+
+/// How many pods a Job, or one run of a CronJob, has at once from now on.
+fn job_pods(object: Value<'_>, job: Value<'_>) -> Result<u32> {
+    let has_ended = object.at("status.conditions").items()?.any(|condition| {
+        matches!(condition.get("type").text(), Ok(Some("Complete" | "Failed")))
+            && condition.get("status").bool() == Ok(Some(true))
+    });
+    if has_ended || object.at("status.completionTime").exists() || object.at("spec.suspend").flag()? {
+        return Ok(0);
+    }
+    let succeeded: u32 = object.at("status.succeeded").int()?.unwrap_or(0);
+    let remaining = match job.get("completions").int::<u32>()? {
+        Some(completions) => completions.saturating_sub(succeeded),
+        // Without a count of completions, the first success ends the Job.
+        None if succeeded > 0 => 0,
+        None => u32::MAX,
+    };
+    Ok(pod_count(job.get("parallelism"))?.unwrap_or(1).min(remaining))
+}

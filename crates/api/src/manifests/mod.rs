@@ -1,0 +1,99 @@
+//! Reads what `-f` names into one cluster, as if it had all been applied.
+
+mod admission;
+mod kinds;
+mod reader;
+mod replicas;
+mod sources;
+mod storage;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tenon_model::{Catalog, Pod, Snapshot, Workload};
+
+use crate::catalog::default_pool;
+use crate::document::{self, Value};
+use crate::error::Result;
+use reader::Reader;
+
+/// The objects in a set of files. A later object replaces an earlier one of the same kind and name.
+#[derive(Clone, Debug, Default)]
+pub struct Manifests {
+    /// Its pods are those written out as Pods. One whose node the files lack is unbound here.
+    pub cluster: Snapshot,
+    /// Without those that another of them owns, such as a Deployment's ReplicaSets.
+    pub workloads: Vec<Workload>,
+    /// What was assumed or left out. The user must be told.
+    pub warnings: Vec<String>,
+}
+
+/// An object of a kind that [`Manifests`] has no use for.
+#[derive(Clone, Copy, Debug)]
+pub struct Foreign<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub object: Value<'a>,
+}
+
+impl Manifests {
+    /// Reads files, folders and, for `-`, standard input.
+    pub fn read(sources: &[PathBuf]) -> Result<Self> {
+        Self::read_with(sources, |_| Ok(false))
+    }
+
+    /// Like [`Manifests::read`], but offers every other kind to `other`, which says whether it took the object.
+    /// Its errors gain the file and the object's name.
+    pub fn read_with(sources: &[PathBuf], mut other: impl FnMut(Foreign<'_>) -> Result<bool>) -> Result<Self> {
+        let mut reader = Reader::new(&mut other);
+        for source in sources::expand(sources)? {
+            let stray_in = source.in_folder.then_some(source.path.as_path());
+            document::read_path(&source.path, &mut |object, list| reader.add(object, list, stray_in))?;
+        }
+        reader.finish()
+    }
+
+    /// Reads text that is already in memory.
+    pub fn parse(text: impl AsRef<[u8]>) -> Result<Self> {
+        Self::parse_with(text, |_| Ok(false))
+    }
+
+    /// As [`Manifests::read_with`] is to [`Manifests::read`].
+    pub fn parse_with(text: impl AsRef<[u8]>, mut other: impl FnMut(Foreign<'_>) -> Result<bool>) -> Result<Self> {
+        let mut reader = Reader::new(&mut other);
+        document::read("input", text.as_ref(), &mut |object, list| reader.add(object, list, None))?;
+        reader.finish()
+    }
+
+    /// Adds and announces the default NodePool, if there is no other.
+    pub fn ensure_pool(&mut self, catalog: &Catalog) {
+        if self.cluster.pools.is_empty() {
+            let (pool, summary) = default_pool(catalog);
+            self.warnings.push(format!("no NodePool given; assuming a default NodePool: {summary}"));
+            self.cluster.pools.push(Arc::new(pool));
+        }
+    }
+
+    /// For each pod of the cluster, the index of the workload that it belongs to, directly or through another.
+    pub fn pod_owners(&self) -> Vec<Option<usize>> {
+        replicas::pod_owners(&self.cluster.pods, &self.workloads)
+    }
+
+    /// The pods that need a node: unbound Pods, and the replicas that workloads lack, named `NAME-0`, `NAME-1` and on.
+    ///
+    /// Adds to the cluster the PersistentVolumeClaims that those replicas would get from their templates.
+    pub fn pending_pods(&mut self) -> Vec<Arc<Pod>> {
+        replicas::pending_pods(&mut self.cluster, &self.workloads)
+    }
+}
+
+/// Names the first few of many things, for a warning.
+fn some_of<T: ToString>(all: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 3;
+    let mut all = all.into_iter();
+    let shown: Vec<_> = all.by_ref().take(SHOWN).map(|one| one.to_string().escape_debug().to_string()).collect();
+    match all.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

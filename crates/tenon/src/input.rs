@@ -1,0 +1,64 @@
+//! The options that name manifests and a catalog.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{panic, thread};
+
+use tenon_api::{Foreign, InputError, Manifests, embedded_catalog, read_catalog};
+use tenon_model::Catalog;
+
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct CatalogArgs {
+    /// Instance types in KWOK's format, in place of the embedded EC2 catalog
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
+}
+
+impl CatalogArgs {
+    pub fn load(&self) -> Result<Catalog, InputError> {
+        self.catalog.as_deref().map_or_else(|| Ok(embedded_catalog()), read_catalog)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct InputArgs {
+    /// Manifests in YAML or JSON: a file, a folder, or - for standard input. May be repeated
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    catalog: CatalogArgs,
+}
+
+pub struct Input {
+    /// Has at least one NodePool.
+    pub manifests: Manifests,
+    pub catalog: Arc<Catalog>,
+}
+
+impl InputArgs {
+    /// Reads everything and prints the warnings. `other` is offered the kinds that [`Manifests`] does not hold.
+    pub fn load(&self, other: impl FnMut(Foreign<'_>) -> Result<bool, InputError>) -> Result<Input, InputError> {
+        self.check_sources()?;
+        let (manifests, catalog) = thread::scope(|scope| {
+            let catalog = scope.spawn(|| self.catalog.load());
+            let manifests = Manifests::read_with(&self.files, other);
+            (manifests, catalog.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
+        });
+        let (mut manifests, catalog) = (manifests?, Arc::new(catalog?));
+        manifests.ensure_pool(&catalog);
+        manifests.warnings.iter().for_each(|warning| output::warn(warning));
+        Ok(Input { manifests, catalog })
+    }
+
+    fn check_sources(&self) -> Result<(), InputError> {
+        if self.files.is_empty() {
+            return Err(InputError::new("no manifests given", "name a file, a folder or - with -f"));
+        }
+        if self.files.iter().chain(&self.catalog.catalog).filter(|path| *path == Path::new("-")).count() > 1 {
+            return Err(InputError::new("standard input is named twice", "give - only once"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! The options that steer the planner, the same for every command that plans.
+
+use clap::ValueEnum;
+use tenon_control::Placement;
+use tenon_model::HourlyPrice;
+use tenon_planner::Options;
+
+#[derive(clap::Args)]
+pub struct PlanningArgs {
+    /// A flat charge per node, such as a per-host licence, in dollars an hour. It is weighed, but not shown in costs
+    #[arg(long, env = "NODE_COST", value_name = "DOLLARS", default_value = "0")]
+    node_cost: HourlyPrice,
+    /// Whether preferred affinities and ScheduleAnyway spread shape new nodes
+    #[arg(long, env = "PREFERENCE_POLICY", value_name = "POLICY", default_value = "Respect", ignore_case = true)]
+    preference_policy: PreferencePolicy,
+    /// Whether a node is bought when too few instance types meet a NodePool's minValues
+    #[arg(long, env = "MIN_VALUES_POLICY", value_name = "POLICY", default_value = "Strict", ignore_case = true)]
+    min_values_policy: MinValuesPolicy,
+    /// How pods get to the nodes that were planned for them
+    #[arg(long, env = "PLACEMENT", value_name = "MODE", default_value = "reserve")]
+    placement: PlacementMode,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum PreferencePolicy {
+    Respect,
+    Ignore,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum MinValuesPolicy {
+    Strict,
+    BestEffort,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PlacementMode {
+    /// Keep each new node for its pods with a taint, briefly
+    Reserve,
+    /// Leave pods to kube-scheduler, and plan for its choices
+    Off,
+}
+
+impl PlanningArgs {
+    pub fn placement(&self) -> Placement {
+        match self.placement {
+            PlacementMode::Reserve => Placement::Reserve,
+            PlacementMode::Off => Placement::Off,
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        Options {
+            node_cost: self.node_cost,
+            unsteered: self.placement() == Placement::Off,
+            ignore_preferences: self.preference_policy == PreferencePolicy::Ignore,
+            relax_min_values: self.min_values_policy == MinValuesPolicy::BestEffort,
+            ..Options::default()
+        }
+    }
+}
