@@ -4,8 +4,10 @@
 //! errors name the file, the line, the value and the remedy.
 
 mod catalog;
+pub mod crds;
 mod decode;
 mod document;
+pub mod encode;
 mod error;
 mod limits;
 mod manifests;
