@@ -1,1 +1,30 @@
 //! Drives the controllers from a real API server.
+//!
+//! [`Cluster::connect`] finds the server, and [`run`] serves it: one task owns the controllers, feeds them the
+//! changes that the watches see, and hands their effects to the API server, the planner and the cloud provider.
+//! A provider runs beside that task, at the far end of a [`CloudLink`].
+
+mod cloud;
+mod cluster;
+mod driver;
+mod error;
+mod fake_kubelet;
+mod lease;
+mod notice;
+mod outbox;
+mod probes;
+mod resource;
+mod run;
+mod snapshot;
+mod watch;
+mod write;
+
+pub use cloud::{CloudLink, ToCloud};
+pub use cluster::Cluster;
+pub use error::Error;
+pub use lease::Election;
+pub use notice::LOG_DETAILS;
+pub use outbox::RateLimit;
+pub use resource::Resource;
+pub use run::{Options, run};
+pub use snapshot::snapshot;

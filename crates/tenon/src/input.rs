@@ -7,6 +7,8 @@ use std::{panic, thread};
 use tenon_api::{Foreign, InputError, Manifests, embedded_catalog, read_catalog};
 use tenon_model::Catalog;
 
+use crate::cluster::ClusterArgs;
+use crate::failure::Failure;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -27,6 +29,11 @@ pub struct InputArgs {
     /// Manifests in YAML or JSON: a file, a folder, or - for standard input. May be repeated
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     files: Vec<PathBuf>,
+    /// Start from a snapshot of the live cluster, to which any manifests are added. Nothing is written to the cluster
+    #[arg(long)]
+    from_cluster: bool,
+    #[command(flatten)]
+    cluster: ClusterArgs,
     #[command(flatten)]
     catalog: CatalogArgs,
 }
@@ -39,11 +46,15 @@ pub struct Input {
 
 impl InputArgs {
     /// Reads everything and prints the warnings. `other` is offered the kinds that [`Manifests`] does not hold.
-    pub fn load(&self, other: impl FnMut(Foreign<'_>) -> Result<bool, InputError>) -> Result<Input, InputError> {
+    pub fn load(&self, other: impl FnMut(Foreign<'_>) -> Result<bool, InputError>) -> Result<Input, Failure> {
         self.check_sources()?;
+        let mut snapshot = self.from_cluster.then(Vec::new);
+        if let Some(text) = &mut snapshot {
+            self.cluster.snapshot(text)?;
+        }
         let (manifests, catalog) = thread::scope(|scope| {
             let catalog = scope.spawn(|| self.catalog.load());
-            let manifests = Manifests::read_with(&self.files, other);
+            let manifests = Manifests::read_over(snapshot, &self.files, other);
             (manifests, catalog.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
         });
         let (mut manifests, catalog) = (manifests?, Arc::new(catalog?));
@@ -53,8 +64,14 @@ impl InputArgs {
     }
 
     fn check_sources(&self) -> Result<(), InputError> {
-        if self.files.is_empty() {
-            return Err(InputError::new("no manifests given", "name a file, a folder or - with -f"));
+        if self.cluster.is_given() && !self.from_cluster {
+            return Err(InputError::new("--kubeconfig is given, but no cluster is read", "add --from-cluster"));
+        }
+        if self.files.is_empty() && !self.from_cluster {
+            return Err(InputError::new(
+                "no manifests given",
+                "name a file, a folder or - with -f, or pass --from-cluster",
+            ));
         }
         if self.files.iter().chain(&self.catalog.catalog).filter(|path| *path == Path::new("-")).count() > 1 {
             return Err(InputError::new("standard input is named twice", "give - only once"));

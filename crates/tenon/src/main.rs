@@ -1,11 +1,14 @@
 //! The `tenon` command. Each subcommand is a module with its `Args` and a `run` function.
 
 mod catalog;
+mod cluster;
 mod failure;
 mod input;
 mod output;
 mod plan;
 mod planning;
+mod run;
+mod snapshot;
 
 use std::process::ExitCode;
 
@@ -25,12 +28,21 @@ enum Command {
     Plan(plan::Args),
     /// List, filter or export instance types and their prices
     Catalog(catalog::Args),
+    /// Autoscale a live cluster
+    Run(Box<run::Args>),
+    /// Print the CustomResourceDefinitions that `run` needs
+    Crds,
+    /// Print what Tenon needs from a live cluster, without its secrets
+    Snapshot(snapshot::Args),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let outcome = match Cli::parse_from(run::with_double_dashes(std::env::args_os())).command {
         Command::Plan(args) => plan::run(&args),
         Command::Catalog(args) => catalog::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Crds => output::print_text(&tenon_api::crds::ALL.join("---\n")),
+        Command::Snapshot(args) => snapshot::run(&args),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -44,8 +44,20 @@ impl Manifests {
 
     /// Like [`Manifests::read`], but offers every other kind to `other`, which says whether it took the object.
     /// Its errors gain the file and the object's name.
-    pub fn read_with(sources: &[PathBuf], mut other: impl FnMut(Foreign<'_>) -> Result<bool>) -> Result<Self> {
+    pub fn read_with(sources: &[PathBuf], other: impl FnMut(Foreign<'_>) -> Result<bool>) -> Result<Self> {
+        Self::read_over(None, sources, other)
+    }
+
+    /// Like [`Manifests::read_with`], as if the files were applied to the cluster of which this is a snapshot.
+    pub fn read_over(
+        snapshot: Option<Vec<u8>>,
+        sources: &[PathBuf],
+        mut other: impl FnMut(Foreign<'_>) -> Result<bool>,
+    ) -> Result<Self> {
         let mut reader = Reader::new(&mut other);
+        if let Some(text) = snapshot {
+            document::read("the cluster's snapshot", &*text, &mut |object, list| reader.add(object, list, None))?;
+        }
         for source in sources::expand(sources)? {
             let stray_in = source.in_folder.then_some(source.path.as_path());
             document::read_path(&source.path, &mut |object, list| reader.add(object, list, stray_in))?;

@@ -1,0 +1,64 @@
+//! Tells the user what the controllers have to say, in the log and as Kubernetes events.
+
+use serde_json::{Map, Value, json};
+use tenon_api::encode;
+use tenon_control::protocol::{Notice, Severity};
+use tenon_model::Timestamp;
+
+use crate::{Cluster, Resource};
+
+/// The log field that holds a JSON object of further fields, since `tracing` fixes field names at compile time.
+pub const LOG_DETAILS: &str = "details";
+
+/// The source that Karpenter's users filter events by.
+const SOURCE: &str = "karpenter";
+
+pub(crate) fn log(notice: &Notice, class: Resource) {
+    let details = || {
+        let mut fields: Map<_, _> = notice.fields.iter().map(|(key, value)| (key.to_string(), json!(value))).collect();
+        if let Some(object) = &notice.object {
+            let mut name = json!({"name": object.key.name});
+            if !object.key.namespace.is_empty() {
+                name["namespace"] = json!(object.key.namespace);
+            }
+            fields.insert(Resource::of(object.kind, class).kind.into(), name);
+        }
+        Value::from(fields).to_string()
+    };
+    let message = &notice.message;
+    match notice.severity {
+        Severity::Debug => tracing::debug!({ LOG_DETAILS } = details(), "{message}"),
+        Severity::Info => tracing::info!({ LOG_DETAILS } = details(), "{message}"),
+        Severity::Warning => tracing::warn!({ LOG_DETAILS } = details(), "{message}"),
+        Severity::Error => tracing::error!({ LOG_DETAILS } = details(), "{message}"),
+    }
+}
+
+/// Events are a courtesy: one that fails is logged and not sent again.
+pub(crate) async fn publish(cluster: &Cluster, notice: &Notice, class: Resource) {
+    let (Some(object), Some(reason)) = (&notice.object, notice.event) else { return };
+    let resource = Resource::of(object.kind, class);
+    let now = encode::time(Timestamp::now());
+    let event = json!({
+        "metadata": {"generateName": format!("{}-", object.key.name)},
+        "involvedObject": {
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "namespace": object.key.namespace,
+            "name": object.key.name,
+            "uid": object.uid,
+        },
+        "type": if notice.severity >= Severity::Warning { "Warning" } else { "Normal" },
+        "reason": reason,
+        "message": notice.message,
+        "source": {"component": SOURCE},
+        "reportingComponent": SOURCE,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    });
+    let namespace = if object.key.namespace.is_empty() { "default" } else { &object.key.namespace };
+    if let Err(error) = cluster.post(&Resource::EVENT.collection(namespace), &event).await {
+        tracing::warn!(reason, object = %object.key, %error, "could not publish an event");
+    }
+}

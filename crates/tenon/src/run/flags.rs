@@ -1,0 +1,189 @@
+//! Karpenter's flags and environment variables, and Tenon's own.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::net::IpAddr;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, ValueEnum};
+use tenon_model::{SignedDuration, parse_duration};
+
+use crate::cluster::ClusterArgs;
+use crate::planning::PlanningArgs;
+
+const KARPENTER: &str = "Karpenter's options";
+const INERT: &str = "Karpenter's options that are accepted but have no effect";
+
+/// Each gate, and whether it is on by default.
+const GATES: [(&str, bool); 6] = [
+    ("CapacityBuffer", false),
+    ("NodeOverlay", false),
+    ("NodeRepair", false),
+    ("ReservedCapacity", true),
+    ("SpotToSpotConsolidation", false),
+    ("StaticCapacity", false),
+];
+
+#[derive(clap::Args)]
+#[command(mut_args(as_karpenter_reads), args_override_self = true)]
+pub struct Args {
+    /// Where the machines come from
+    #[arg(long, env)]
+    pub provider: Provider,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    #[command(flatten)]
+    pub planning: PlanningArgs,
+    /// Make simulated nodes Ready and their pods run, where KWOK is not installed
+    #[arg(long, env)]
+    pub fake_kubelet: bool,
+    /// Where to serve probes and metrics [default: every address]
+    #[arg(long, env, value_name = "IP")]
+    pub bind_address: Option<IpAddr>,
+
+    /// A KWOK instance-types file for the simulated provider [default: the embedded EC2 catalog]
+    #[arg(long, env, visible_alias = "catalog", value_name = "FILE", help_heading = KARPENTER)]
+    pub instance_types_file_path: Option<PathBuf>,
+    /// Plan once no pod has gone pending for this long
+    #[arg(long, env, value_name = "DURATION", default_value = "1s", value_parser = duration, help_heading = KARPENTER)]
+    pub batch_idle_duration: SignedDuration,
+    /// Plan at the latest this long after a pod went pending
+    #[arg(long, env, value_name = "DURATION", default_value = "10s", value_parser = duration, help_heading = KARPENTER)]
+    pub batch_max_duration: SignedDuration,
+    /// Name=true or Name=false, separated by commas
+    #[arg(long, env, value_name = "GATES", default_value = "", value_parser = gates, help_heading = KARPENTER)]
+    pub feature_gates: Gates,
+    /// Writes per second to the API server
+    #[arg(long, env, value_name = "N", default_value = "200", help_heading = KARPENTER)]
+    pub kube_client_qps: NonZeroU32,
+    /// Writes that may go at once after a lull
+    #[arg(long, env, value_name = "N", default_value = "300", help_heading = KARPENTER)]
+    pub kube_client_burst: NonZeroU32,
+    /// Act at once, without holding the Lease
+    #[arg(long, env, help_heading = KARPENTER)]
+    pub disable_leader_election: bool,
+    /// The Lease to contend for
+    #[arg(long, env, value_name = "NAME", default_value = "karpenter-leader-election", help_heading = KARPENTER)]
+    pub leader_election_name: String,
+    /// The Lease's namespace [default: the pod's own, or the kubeconfig's]
+    #[arg(long, env, value_name = "NAMESPACE", help_heading = KARPENTER)]
+    pub leader_election_namespace: Option<String>,
+    /// Serves /healthz and /readyz
+    #[arg(long, env, value_name = "PORT", default_value = "8081", help_heading = KARPENTER)]
+    pub health_probe_port: u16,
+    /// Serves /metrics
+    #[arg(long, env, value_name = "PORT", default_value = "8080", help_heading = KARPENTER)]
+    pub metrics_port: u16,
+    /// The least severe lines to log
+    #[arg(long, env, default_value = "info", help_heading = KARPENTER)]
+    pub log_level: LogLevel,
+    /// stdout, stderr or files, separated by commas
+    #[arg(long, env, value_name = "PATHS", default_value = "stdout", value_delimiter = ',', help_heading = KARPENTER)]
+    pub log_output_paths: Vec<String>,
+
+    #[arg(long, env, value_name = "MILLICORES", help_heading = INERT)]
+    cpu_requests: Option<i64>,
+    #[arg(long, env, help_heading = INERT)]
+    disable_cluster_state_observability: bool,
+    #[arg(long, env, default_value = "true", help_heading = INERT)]
+    disable_controller_warmup: bool,
+    #[arg(long, env, help_heading = INERT)]
+    enable_profiling: bool,
+    #[arg(long, env, default_value = "true", help_heading = INERT)]
+    ignore_dra_requests: bool,
+    #[arg(long, env, value_name = "NAME", help_heading = INERT)]
+    karpenter_service: Option<String>,
+    #[arg(long, env, value_name = "PATHS", default_value = "stderr", help_heading = INERT)]
+    log_error_output_paths: String,
+    #[arg(long, env, value_name = "BYTES", allow_negative_numbers = true, help_heading = INERT)]
+    memory_limit: Option<i64>,
+    #[arg(long, env, value_name = "YAML", help_heading = INERT)]
+    scheduler_config: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Provider {
+    /// Nodes with no machine behind them, for KWOKNodeClass
+    Simulated,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum LogLevel {
+    Debug,
+    Info,
+    Error,
+}
+
+/// The feature gates that were named.
+#[derive(Clone, Debug)]
+pub struct Gates(BTreeMap<String, bool>);
+
+impl Args {
+    /// The settings that were given but change nothing, each with the reason.
+    pub fn without_effect(&self) -> Vec<(String, &'static str)> {
+        let flags = [
+            (self.cpu_requests.is_some(), "cpu-requests", "Tenon's concurrency is fixed"),
+            (self.disable_cluster_state_observability, "disable-cluster-state-observability", "there is none to drop"),
+            (!self.disable_controller_warmup, "disable-controller-warmup", "a standby watches nothing"),
+            (self.enable_profiling, "enable-profiling", "Tenon has no profiling endpoint"),
+            (!self.ignore_dra_requests, "ignore-dra-requests", "pods with DRA claims are reported as unsupported"),
+            (self.karpenter_service.is_some(), "karpenter-service", "Tenon has no webhook"),
+            (self.log_error_output_paths != "stderr", "log-error-output-paths", "fatal errors go to stderr"),
+            (self.memory_limit.is_some_and(|bytes| bytes > 0), "memory-limit", "Tenon has no garbage collector"),
+            (self.scheduler_config.is_some(), "scheduler-config", "default spread constraints are not planned for"),
+        ];
+        let flags = flags.into_iter().filter(|(given, ..)| *given).map(|(_, name, why)| (format!("--{name}"), why));
+        let gates = self.feature_gates.0.iter().filter_map(|(name, on)| {
+            let why = match GATES.iter().find(|(known, _)| known == name) {
+                None => "no gate has this name",
+                Some((_, default)) if default != on => "Tenon does not act on this gate",
+                Some(_) => return None,
+            };
+            Some((format!("feature gate {name}"), why))
+        });
+        flags.chain(gates).collect()
+    }
+}
+
+/// An empty variable counts as unset, and a boolean flag also takes `=true` or `=false`.
+fn as_karpenter_reads(mut arg: Arg) -> Arg {
+    if arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty()) {
+        arg = arg.env(None);
+    }
+    if !matches!(arg.get_action(), ArgAction::SetTrue) {
+        return arg;
+    }
+    if arg.get_default_values().is_empty() {
+        arg = arg.default_value("false");
+    }
+    let optional = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
+    optional.value_parser(BoolishValueParser::new()).value_name("BOOL").hide_possible_values(true)
+}
+
+/// Gives the long flags of `tenon run` a second dash where they have one, as Go programs allow.
+pub fn with_double_dashes(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = arguments.into_iter().collect();
+    if arguments.get(1).is_some_and(|command| command == "run") {
+        for argument in &mut arguments[2..] {
+            if let [b'-', b'a'..=b'z', b'a'..=b'z', ..] = argument.as_encoded_bytes() {
+                *argument = [OsStr::new("-"), argument].into_iter().collect();
+            }
+        }
+    }
+    arguments
+}
+
+fn duration(text: &str) -> Result<SignedDuration, String> {
+    parse_duration(text).map_err(|error| error.remedy())
+}
+
+fn gates(text: &str) -> Result<Gates, String> {
+    let gate = |entry: &str| match entry.split_once('=').map(|(name, on)| (name.trim(), on.trim().to_lowercase())) {
+        Some((name, on)) if matches!(&*on, "true" | "t" | "1") => Ok((name.to_owned(), true)),
+        Some((name, on)) if matches!(&*on, "false" | "f" | "0") => Ok((name.to_owned(), false)),
+        _ => Err(format!("write {entry:?} as Name=true or Name=false")),
+    };
+    text.split(',').filter(|entry| !entry.trim().is_empty()).map(gate).collect::<Result<_, _>>().map(Gates)
+}

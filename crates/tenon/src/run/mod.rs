@@ -1,0 +1,100 @@
+//! `tenon run`.
+
+mod flags;
+mod logging;
+mod simulated;
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+pub use flags::{Args, with_double_dashes};
+use tenon_api::{InputError, embedded_catalog, read_catalog};
+use tenon_control::{Control, Settings};
+use tenon_kube::{CloudLink, Cluster, Election, Options, RateLimit, Resource};
+use tenon_sim::SimulatedCloud;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+
+use crate::cluster::block_on;
+use crate::failure::Failure;
+use flags::{LogLevel, Provider};
+
+pub fn run(args: &Args) -> Result<(), Failure> {
+    start_logging(args)?;
+    for (setting, reason) in args.without_effect() {
+        tracing::warn!(setting, reason, "this setting has no effect");
+    }
+    match args.provider {
+        Provider::Simulated => {
+            let catalog =
+                args.instance_types_file_path.as_deref().map_or_else(|| Ok(embedded_catalog()), read_catalog)?;
+            let cloud = SimulatedCloud::new(Arc::new(catalog));
+            block_on(serve(args, Resource::KWOK_NODE_CLASS, |link| simulated::serve(cloud, link)))
+        }
+    }
+}
+
+/// `class` is the node class that `provider` serves.
+async fn serve<F: Future<Output = ()> + Send + 'static>(
+    args: &Args,
+    class: Resource,
+    provider: impl FnOnce(CloudLink) -> F,
+) -> Result<(), Failure> {
+    let cluster = args.cluster.connect().await?;
+    let (control, options) = (Control::new(settings(args, class)), options(args, class, &cluster));
+    Ok(tenon_kube::run(cluster, control, options, provider, termination()?).await?)
+}
+
+fn settings(args: &Args, class: Resource) -> Settings {
+    Settings {
+        batch_idle: args.batch_idle_duration,
+        batch_max: args.batch_max_duration,
+        placement: args.planning.placement(),
+        planner: args.planning.options(),
+        // A restart must not repeat the names that it gave before.
+        seed: RandomState::new().hash_one(std::process::id()),
+        ..Settings::new(class.group(), class.kind())
+    }
+}
+
+fn options(args: &Args, class: Resource, cluster: &Cluster) -> Options {
+    let election = Election {
+        namespace: args.leader_election_namespace.clone().unwrap_or_else(|| cluster.namespace().to_owned()),
+        name: args.leader_election_name.clone(),
+    };
+    Options {
+        class,
+        rate_limit: RateLimit { per_second: args.kube_client_qps.get(), burst: args.kube_client_burst.get() },
+        election: (!args.disable_leader_election).then_some(election),
+        bind_address: args.bind_address,
+        health_port: args.health_probe_port,
+        metrics_port: args.metrics_port,
+        fake_kubelet: args.fake_kubelet,
+    }
+}
+
+fn start_logging(args: &Args) -> Result<(), InputError> {
+    let open = |path: &String| {
+        let remedy = "give --log-output-paths stdout, stderr or a file that can be written";
+        logging::open(path).map_err(|error| InputError::new(format!("cannot log to {path:?}: {error}"), remedy))
+    };
+    let level = match args.log_level {
+        LogLevel::Debug => Level::DEBUG,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Error => Level::ERROR,
+    };
+    logging::start(level, args.log_output_paths.iter().map(open).collect::<Result<_, _>>()?);
+    Ok(())
+}
+
+/// Completes on SIGTERM or SIGINT.
+fn termination() -> Result<impl Future<Output = ()>, Failure> {
+    let listen = |kind| signal(kind).map_err(|error| Failure::Failed(format!("cannot handle signals: {error}")));
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
