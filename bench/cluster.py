@@ -141,7 +141,20 @@ class Cluster:
             "--allow-privileged",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]
-        self.spawn("apiserver", ["kube-apiserver", *flags])
+        self.api_server_command = ["kube-apiserver", *flags]
+        self.api_server = self.spawn("apiserver", self.api_server_command)
+
+    def restart_api_server(self) -> None:
+        """Kills the API server and starts another on the same data. This ends every `watch`."""
+        self.api_server.kill()
+        self.api_server.wait()
+        self.processes.remove(self.api_server)
+        self.api_server = self.spawn("apiserver", self.api_server_command)
+        self._await_ready()
+
+    def _await_ready(self) -> None:
+        if not wait_until(self._ready, timeout=120):
+            raise RuntimeError(f"kube-apiserver did not become ready; see {self.dir}/apiserver.log")
 
     def _write_kubeconfig(self) -> None:
         server = {

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from cluster import Cluster
+from live import control_plane
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -35,3 +36,16 @@ def shared():
     if named:
         pytest.fail(f"TENON_SHARED is {named}, which has no data folder", pytrace=False)
     pytest.skip("needs the shared folder: set TENON_SHARED, or put it at ../shared")
+
+
+@pytest.fixture(scope="module")
+def live_module(tmp_path_factory, tenon):
+    with control_plane(tmp_path_factory.mktemp("cluster"), tenon) as running:
+        yield running
+
+
+@pytest.fixture
+def live(live_module):
+    """An empty cluster with Tenon's CRDs and kubelets. A module's tests share it: it is slow to start."""
+    yield live_module
+    live_module.reset()
