@@ -43,4 +43,4 @@ pub use requirement::{Operator, Requirement, RequirementError};
 pub use resources::Resources;
 pub use storage::{CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim};
 pub use taint::{Taint, TaintEffect, Toleration};
-pub use workload::{ClaimTemplate, DaemonSet, PodTemplate, Workload, WorkloadKind};
+pub use workload::{ClaimTemplate, Concurrency, DaemonSet, Pacing, PodTemplate, Workload, WorkloadKind};

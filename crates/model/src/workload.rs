@@ -96,4 +96,27 @@ pub struct Workload {
     pub first_ordinal: u32,
     pub selector: LabelSelector,
     pub template: PodTemplate,
+    pub pacing: Pacing,
+}
+
+/// When a workload's pods start. Only a simulation needs it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pacing {
+    /// A StatefulSet starts each pod only once the one before it is ready.
+    pub ordered: bool,
+    /// How many more of a Job's pods must succeed.
+    pub completions: Option<u32>,
+    /// A CronJob's schedule, as written.
+    pub schedule: Option<Name>,
+    pub time_zone: Option<Name>,
+    pub concurrency: Concurrency,
+}
+
+/// What a CronJob does while its last Job is still running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Concurrency {
+    #[default]
+    Allow,
+    Forbid,
+    Replace,
 }

@@ -1,4 +1,6 @@
-use tenon_model::{ClaimTemplate, DaemonSet, LabelSelector, TaintEffect, Toleration, Workload, WorkloadKind};
+use tenon_model::{
+    ClaimTemplate, Concurrency, DaemonSet, LabelSelector, Pacing, TaintEffect, Toleration, Workload, WorkloadKind,
+};
 
 use super::{Decoder, Unadmitted};
 use crate::document::Value;
@@ -58,7 +60,21 @@ impl Decoder {
         };
         let selector = selector.unwrap_or_else(|| LabelSelector::of(&template.labels));
         let first_ordinal = spec.at("ordinals.start").int_within(0, i32::MAX.into())?.unwrap_or(0);
-        Ok((Workload { kind, meta, replicas, first_ordinal, selector, template }, unadmitted))
+        let pacing = self.pacing(object, spec)?;
+        Ok((Workload { kind, meta, replicas, first_ordinal, selector, template, pacing }, unadmitted))
+    }
+
+    fn pacing(&mut self, object: Value<'_>, spec: Value<'_>) -> Result<Pacing> {
+        let policies =
+            [("Allow", Concurrency::Allow), ("Forbid", Concurrency::Forbid), ("Replace", Concurrency::Replace)];
+        let succeeded = object.at("status.succeeded").int()?.unwrap_or(0);
+        Ok(Pacing {
+            ordered: spec.get("podManagementPolicy").text()? != Some("Parallel"),
+            completions: spec.get("completions").int::<u32>()?.map(|all| all.saturating_sub(succeeded)),
+            schedule: self.name(object.at("spec.schedule"))?,
+            time_zone: self.name(object.at("spec.timeZone"))?,
+            concurrency: object.at("spec.concurrencyPolicy").choice(&policies)?.unwrap_or_default(),
+        })
     }
 }
 

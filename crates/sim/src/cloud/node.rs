@@ -5,6 +5,8 @@ use tenon_model::{
     InstanceType, Labels, Meta, Name, Node, NodeClaim, Offering, Operator, Resources, Taint, TaintEffect, keys,
 };
 
+use crate::scheduler::matching::with_aliases;
+
 const SCHEME: &str = "kwok://";
 /// As an annotation, it tells KWOK to keep the node Ready.
 const FAKE_NODE: (&str, &str) = ("kwok.x-k8s.io/node", "fake");
@@ -72,12 +74,9 @@ pub(super) fn instance_behind(provider_id: Name, meta: &Meta, capacity: &Resourc
 }
 
 pub(super) fn node_of(instance: &Instance) -> Node {
-    // A real node carries the deprecated labels too, and kube-scheduler knows nothing of aliases.
-    let aliases: Labels =
-        keys::ALIASES.iter().filter_map(|(alias, stable)| Some((*alias, instance.labels.get(stable)?))).collect();
     Node {
         meta: Meta {
-            labels: aliases.merged(&instance.labels),
+            labels: with_aliases(&instance.labels),
             annotations: instance.annotations.clone(),
             ..Meta::named("", name_in(&instance.provider_id))
         },

@@ -1,0 +1,4 @@
+mod cloud;
+mod fixtures;
+mod kubernetes;
+mod scheduler;
