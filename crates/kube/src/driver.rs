@@ -13,9 +13,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use crate::cloud::FromCloud;
+use crate::decode::{Reader, SharedDecoder};
 use crate::outbox::{Lane, Outbox};
 use crate::probes::Status;
-use crate::watch::{SharedDecoder, Watch};
+use crate::watch::Watch;
 use crate::write::{Writer, Written};
 use crate::{CloudLink, Cluster, Error, Options, ToCloud, fake_kubelet, notice};
 
@@ -42,6 +43,7 @@ pub(crate) struct Driver {
     writer: Writer,
     outbox: Outbox<Request>,
     changes: mpsc::Receiver<Change>,
+    notices: mpsc::Receiver<Notice>,
     to_cloud: mpsc::UnboundedSender<ToCloud>,
     from_cloud: mpsc::UnboundedReceiver<FromCloud>,
     to_kubelet: Option<mpsc::UnboundedSender<Change>>,
@@ -63,10 +65,12 @@ impl Driver {
         let mut services = JoinSet::new();
         let decoder = SharedDecoder::default();
         let (sender, changes) = mpsc::channel(MAX_QUEUED_CHANGES);
+        let (complain, notices) = mpsc::channel(MAX_QUEUED_EVENTS);
         for &kind in control.watched_kinds() {
             let resource = crate::Resource::of(kind, options.class);
-            let (cluster, decoder, changes) = (cluster.clone(), decoder.clone(), sender.clone());
-            services.spawn(Watch { cluster, kind, resource, decoder, changes }.run());
+            let reader = Reader::new(kind, decoder.clone());
+            let (cluster, changes, notices) = (cluster.clone(), sender.clone(), complain.clone());
+            services.spawn(Watch { cluster, kind, resource, reader, changes, notices }.run());
         }
         let (to_cloud, incoming) = mpsc::unbounded_channel();
         let (outgoing, from_cloud) = mpsc::unbounded_channel();
@@ -83,6 +87,7 @@ impl Driver {
             writer: Writer { cluster: cluster.clone(), class: options.class, decoder },
             outbox: Outbox::new(options.rate_limit, Instant::now()),
             changes,
+            notices,
             to_cloud,
             from_cloud,
             to_kubelet,
@@ -137,6 +142,7 @@ impl Driver {
         let idle = sleep(self.idle_time());
         tokio::select! {
             _ = self.changes.recv_many(&mut changes, MAX_QUEUED_CHANGES) => {}
+            Some(notice) = self.notices.recv() => self.announce(notice),
             Some(message) = self.from_cloud.recv() => self.hear_cloud(message),
             Some(done) = self.requests.join_next() => done?.into_iter().for_each(|input| self.handle(input)),
             Some(solved) = self.solves.join_next() => self.handle(solved?),

@@ -91,7 +91,7 @@ impl Lease {
                 return Some(held);
             }
             Err(failure) if failure.is(409) => {}
-            Err(error) => tracing::warn!(lease = %self.key, %error, "could not update the lease"),
+            Err(error) => tracing::error!(lease = %self.key, %error, "could not update the lease"),
         }
         None
     }

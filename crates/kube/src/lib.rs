@@ -6,6 +6,7 @@
 
 mod cloud;
 mod cluster;
+mod decode;
 mod driver;
 mod error;
 mod fake_kubelet;

@@ -1,19 +1,18 @@
 //! Follows one kind of object: list it page by page, watch from there, and list again when the watch falls behind.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::AsyncBufReadExt;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
-use tenon_control::protocol::Change;
-use tenon_model::{Kind, Object};
+use tenon_control::protocol::{Change, Notice};
+use tenon_model::Kind;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::{Failure, PageMeta, within};
+use crate::decode::Reader;
 use crate::resource::escape;
 use crate::{Cluster, Resource};
 
@@ -25,27 +24,15 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// How often to look for the CRD of an optional kind.
 const CRD_POLL: Duration = Duration::from_secs(30);
 
-/// One decoder for watches and replies alike, so that all copies of a pod share its shape.
-#[derive(Clone, Default)]
-pub(crate) struct SharedDecoder(Arc<Mutex<tenon_api::Decoder>>);
-
-impl SharedDecoder {
-    pub fn decode(&self, kind: Kind, json: &str) -> Result<Object, String> {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .decode(kind, json.as_bytes())
-            .map_err(|error| error.to_string())
-    }
-}
-
 pub(crate) struct Watch {
     pub cluster: Cluster,
     pub kind: Kind,
     pub resource: Resource,
-    pub decoder: SharedDecoder,
+    pub reader: Reader,
     /// Bounded, so that a large list waits for the controllers and never piles up.
     pub changes: mpsc::Sender<Change>,
+    /// Complaints are dropped while this is full.
+    pub notices: mpsc::Sender<Notice>,
 }
 
 #[derive(Deserialize)]
@@ -72,7 +59,7 @@ struct Versioned {
 
 impl Watch {
     /// Never returns: every failure is retried.
-    pub async fn run(self) {
+    pub async fn run(mut self) {
         let mut version = None;
         let mut pause = FIRST_PAUSE;
         loop {
@@ -99,17 +86,20 @@ impl Watch {
         }
     }
 
-    async fn advance(&self, version: &mut Option<String>) -> Result<(), Failure> {
+    async fn advance(&mut self, version: &mut Option<String>) -> Result<(), Failure> {
         if let Some(version) = version {
+            // The pause keeps a proxy that ends every watch at once from causing a storm of them.
             let (watched, ()) = tokio::join!(self.watch(version), sleep(FIRST_PAUSE));
             return watched;
         }
+        self.reader.start_list();
         self.send(Change::ListStarted(self.kind)).await;
         match self.list().await {
             Ok(listed) => *version = Some(listed),
             Err(failure) if failure.is(404) && Resource::is_optional(self.kind) => {}
             Err(failure) => return Err(failure),
         }
+        self.reader.end_list();
         self.send(Change::ListDone(self.kind)).await;
         if version.is_none() {
             self.await_crd().await;
@@ -125,12 +115,12 @@ impl Watch {
     }
 
     /// Returns the version to watch from.
-    async fn list(&self) -> Result<String, Failure> {
+    async fn list(&mut self) -> Result<String, Failure> {
         let mut token = String::new();
         loop {
             let page = self.cluster.page(self.resource, &token).await?;
             for item in page.items.unwrap_or_default() {
-                self.forward(&item, Change::Applied).await;
+                self.apply(&item).await;
             }
             token = page.metadata.r#continue;
             if token.is_empty() {
@@ -139,7 +129,7 @@ impl Watch {
         }
     }
 
-    async fn watch(&self, version: &mut String) -> Result<(), Failure> {
+    async fn watch(&mut self, version: &mut String) -> Result<(), Failure> {
         let query = format!("watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}");
         let path = format!("{}?{query}&resourceVersion={}", self.resource.collection(""), escape(version));
         let mut stream = pin!(self.cluster.stream(&path).await?);
@@ -151,33 +141,31 @@ impl Watch {
                 return Ok(());
             }
             let Event { r#type, object } = serde_json::from_str(&line)?;
-            let seen = match r#type {
-                EventType::Added | EventType::Modified => self.forward(object, Change::Applied).await,
-                EventType::Deleted => self.forward(object, Change::Deleted).await,
-                EventType::Bookmark => None,
+            match r#type {
+                EventType::Added | EventType::Modified => self.apply(object).await,
+                EventType::Deleted => self.delete(object).await,
+                EventType::Bookmark => {}
                 EventType::Error => return Err(kube::Error::Api(serde_json::from_str(object.get())?).into()),
-            };
-            *version = match seen {
-                Some(number) => number.to_string(),
-                None => serde_json::from_str::<Versioned>(object.get())?.metadata.resource_version,
-            };
+            }
+            *version = serde_json::from_str::<Versioned>(object.get())?.metadata.resource_version;
         }
     }
 
-    /// Returns the object's version, if it could be read. One bad object never stops the others.
-    async fn forward(&self, json: &RawValue, change: fn(Object) -> Change) -> Option<u64> {
-        match self.decoder.decode(self.kind, json.get()) {
-            Ok(object) => {
-                let version = object.meta().version;
-                self.send(change(object)).await;
-                Some(version)
-            }
-            Err(error) => {
-                let object: Value = serde_json::from_str(json.get()).unwrap_or_default();
-                let [namespace, name] = ["namespace", "name"].map(|field| object["metadata"][field].as_str());
-                tracing::error!(resource = %self.resource, namespace, name, error, "ignoring an unreadable object");
-                None
-            }
+    /// One bad object never stops the others.
+    async fn apply(&mut self, json: &RawValue) {
+        let object = self.reader.read(json.get()).map(Some).unwrap_or_else(|unreadable| {
+            let _ = self.notices.try_send(unreadable.notice);
+            unreadable.stand_in
+        });
+        if let Some(object) = object {
+            self.send(Change::Applied(object)).await;
+        }
+    }
+
+    async fn delete(&mut self, json: &RawValue) {
+        if let Some(object) = self.reader.read(json.get()).map_or_else(|unreadable| unreadable.stand_in, Some) {
+            self.reader.forget(&object);
+            self.send(Change::Deleted(object)).await;
         }
     }
 

@@ -7,7 +7,7 @@ use tenon_control::protocol::{Edit, Target, Write, WriteError};
 use tenon_model::{Kind, Meta, Node, Object, ObjectKey, Toleration};
 
 use crate::cluster::{Failure, JSON_PATCH, MERGE_PATCH};
-use crate::watch::SharedDecoder;
+use crate::decode::SharedDecoder;
 use crate::{Cluster, Resource};
 
 /// The object as the API server now has it, or `None` if it is gone.
