@@ -1,47 +1,179 @@
 //! Tenon's controllers, as state machines: inputs and the time in, effects out.
+//!
+//! A driver makes a [`Control`], and then loops: it passes what has happened to [`Control::handle`], carries out what
+//! [`Control::poll_effect`] returns until that is `None`, and sleeps until the next input or [`Control::next_wake`].
+//!
+//! Inside, `changes` turns each change to an object into the tasks that it concerns, and `agenda` runs them. A task
+//! reads `cluster`, and sends at most one operation through `outbox` before it runs again. The tasks live in `pool`,
+//! `provision`, `placement` and `lifecycle`. Whatever they keep in memory can be rebuilt from the cluster's objects.
 
+mod agenda;
+mod changes;
 pub mod cloud;
+mod cluster;
+mod conditions;
+mod lifecycle;
+mod notices;
+mod outbox;
+mod placement;
+mod pool;
 pub mod protocol;
+mod provision;
 mod settings;
+mod store;
 
-use tenon_model::{Kind, Timestamp};
+use std::collections::{BTreeMap, BTreeSet};
 
+use tenon_model::{Kind, Name, SignedDuration, Timestamp};
+
+use agenda::{Agenda, Task, after};
+use cloud::CloudEvent;
+use cluster::Cluster;
+use outbox::{Outbox, Pending, Step};
 use protocol::{Effect, Input, OpId};
-pub use settings::{Placement, Settings};
+pub use settings::{Gates, Placement, RepairPolicy, Settings};
 
 /// Names the offering that a claim was planned as: `TYPE/ZONE/CAPACITY-TYPE`. A cloud breaks price ties in its favour.
 pub const PLANNED_OFFERING: &str = "tenon.dev/planned-offering";
 
 pub struct Control {
-    stopped: bool,
+    settings: Settings,
+    kinds: Vec<Kind>,
+    now: Timestamp,
+    /// Every kind has been listed once.
+    synced: bool,
+    stopping: bool,
+    cluster: Cluster,
+    agenda: Agenda,
+    /// The task that is running.
+    task: Task,
+    outbox: Outbox,
+    said: notices::Said,
+    pools: BTreeMap<Name, pool::Memory>,
+    provisioner: provision::Provisioner,
+    market: provision::Market,
+    seating: placement::Seating,
+    reservations: placement::Reservations,
+    machines: BTreeMap<Name, lifecycle::Machine>,
+    /// When the cloud warned that it will take an instance back, by provider ID.
+    interruptions: BTreeMap<Name, Timestamp>,
+    /// The UIDs of pods that a drain's deadline has already deleted.
+    force_deleted: BTreeSet<Name>,
+    collector: lifecycle::Collector,
 }
 
 impl Control {
     pub fn new(settings: Settings) -> Self {
-        Self { stopped: settings.serves(&Default::default()) }
+        let kinds = settings.watched_kinds();
+        Self {
+            cluster: Cluster::new(&kinds),
+            kinds,
+            settings,
+            now: Timestamp::UNIX_EPOCH,
+            synced: false,
+            stopping: false,
+            agenda: Agenda::default(),
+            task: Task::Provision,
+            outbox: Outbox::default(),
+            said: notices::Said::default(),
+            pools: BTreeMap::new(),
+            provisioner: provision::Provisioner::default(),
+            market: provision::Market::default(),
+            seating: placement::Seating::default(),
+            reservations: placement::Reservations::default(),
+            machines: BTreeMap::new(),
+            interruptions: BTreeMap::new(),
+            force_deleted: BTreeSet::new(),
+            collector: lifecycle::Collector::default(),
+        }
     }
 
-    pub fn watched_kinds(&self) -> &'static [Kind] {
-        &[Kind::DaemonSet, Kind::Namespace, Kind::Node, Kind::NodeClaim, Kind::NodeClass, Kind::NodePool, Kind::Pod]
+    /// Nothing happens until each of these has been listed.
+    pub fn watched_kinds(&self) -> &[Kind] {
+        &self.kinds
     }
 
-    pub fn handle(&mut self, _now: Timestamp, input: Input) {
-        self.stopped |= matches!(input, Input::Shutdown);
+    /// Only takes note. The work is done in [`Control::poll_effect`], once for any number of inputs.
+    pub fn handle(&mut self, now: Timestamp, input: Input) {
+        self.now = now;
+        match input {
+            Input::Watch(change) => self.watch(change),
+            Input::Cloud(CloudEvent::Catalog(catalog)) => self.catalog_changed(catalog),
+            Input::Cloud(CloudEvent::Interruption { provider_id }) => self.interrupt(provider_id),
+            Input::Done(id, outcome) => self.finish_operation(id, outcome),
+            Input::Wake => {}
+            Input::Shutdown => {
+                self.stopping = true;
+                self.wake_reserved_nodes();
+            }
+        }
     }
 
     pub fn poll_effect(&mut self) -> Option<(OpId, Effect)> {
-        None
+        loop {
+            if let Some(effect) = self.outbox.pop() {
+                return Some(effect);
+            }
+            let task = self.synced.then(|| self.agenda.next(self.now))??;
+            self.run(task);
+        }
     }
 
+    /// When to send [`Input::Wake`], if no other input comes first.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        None
+        self.agenda.next_wake(self.now).filter(|_| self.synced)
     }
 
     pub fn is_synced(&self) -> bool {
-        true
+        self.synced
     }
 
+    /// Whether [`Input::Shutdown`] has run its course. It cannot while the API server is out of reach.
     pub fn is_stopped(&self) -> bool {
-        self.stopped
+        self.stopping && (!self.synced || (!self.outbox.is_writing() && self.reserved_nodes().next().is_none()))
+    }
+
+    fn run(&mut self, task: Task) {
+        self.task = task.clone();
+        // A task that is pending has arranged to be woken.
+        let (Ok(()) | Err(Pending)) = match &task {
+            Task::Claim(name) => self.reconcile_claim(name),
+            Task::Node(name) => self.reconcile_node(name),
+            _ if self.stopping => Ok(()),
+            Task::Provision => self.provision(),
+            Task::Evict(pod) => self.evict(pod),
+            Task::ForceDelete(pod) => self.force_delete(pod),
+            Task::Pool(name) => self.reconcile_pool(name),
+            Task::CollectInstances => self.collect_instances(),
+            Task::Tolerations => self.send_tolerations(),
+            Task::Reminders => self.repeat_reasons(),
+        };
+        self.agenda.settle(&task);
+    }
+
+    /// Whether `deadline` has come. If not, the running task will be woken when it does.
+    fn is_due(&mut self, deadline: Timestamp) -> bool {
+        if self.now < deadline {
+            self.agenda.wake_at(self.task.clone(), deadline);
+        }
+        deadline <= self.now
+    }
+
+    /// Like [`Control::is_due`], for a deadline that runs from `start`.
+    fn has_elapsed(&mut self, delay: SignedDuration, start: Timestamp) -> bool {
+        self.is_due(after(start, delay))
+    }
+
+    fn run_again_in(&mut self, delay: SignedDuration) {
+        self.agenda.wake_at(self.task.clone(), after(self.now, delay));
+    }
+
+    /// Holds the running task back while any kind is being listed again, since objects may be missing or stale.
+    fn await_lists(&mut self) -> Step {
+        if self.cluster.store.is_current() {
+            return Ok(());
+        }
+        self.agenda.park(self.task.clone());
+        Err(Pending)
     }
 }

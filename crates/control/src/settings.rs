@@ -1,4 +1,4 @@
-use tenon_model::{ClassRef, Name, SignedDuration};
+use tenon_model::{ClassRef, ConditionStatus, Kind, Labels, Name, SignedDuration};
 use tenon_planner::Options;
 
 /// How pods get to the nodes that were planned for them.
@@ -9,6 +9,38 @@ pub enum Placement {
     Reserve,
     /// Write nothing to pods.
     Off,
+}
+
+/// Karpenter's feature gates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gates {
+    pub capacity_buffer: bool,
+    pub node_overlay: bool,
+    pub node_repair: bool,
+    pub reserved_capacity: bool,
+    pub spot_to_spot_consolidation: bool,
+    pub static_capacity: bool,
+}
+
+impl Default for Gates {
+    fn default() -> Self {
+        Self {
+            capacity_buffer: false,
+            node_overlay: false,
+            node_repair: false,
+            reserved_capacity: true,
+            spot_to_spot_consolidation: false,
+            static_capacity: false,
+        }
+    }
+}
+
+/// A node whose condition keeps this status for longer than `toleration` is replaced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RepairPolicy {
+    pub condition: Name,
+    pub status: ConditionStatus,
+    pub toleration: SignedDuration,
 }
 
 #[derive(Clone, Debug)]
@@ -23,6 +55,9 @@ pub struct Settings {
     pub placement: Placement,
     /// The controllers decide `unsteered` and `claim_requirements` themselves.
     pub planner: Options,
+    pub gates: Gates,
+    /// The provider's. They apply under [`Gates::node_repair`].
+    pub repair_policies: Vec<RepairPolicy>,
     /// Seeds the names of NodeClaims.
     pub seed: u64,
 }
@@ -30,6 +65,8 @@ pub struct Settings {
 impl Settings {
     /// Karpenter's defaults, for the provider with this node class.
     pub fn new(class_group: impl Into<Name>, class_kind: impl Into<Name>) -> Self {
+        let unready =
+            |status| RepairPolicy { condition: "Ready".into(), status, toleration: SignedDuration::from_mins(10) };
         Self {
             class_group: class_group.into(),
             class_kind: class_kind.into(),
@@ -37,11 +74,27 @@ impl Settings {
             batch_max: SignedDuration::from_secs(10),
             placement: Placement::default(),
             planner: Options::default(),
+            gates: Gates::default(),
+            repair_policies: [ConditionStatus::False, ConditionStatus::Unknown].map(unready).into(),
             seed: 0,
         }
     }
 
     pub(crate) fn serves(&self, class: &ClassRef) -> bool {
         class.group == self.class_group && class.kind == self.class_kind
+    }
+
+    /// Whether a node with these labels is one of the provider's.
+    pub(crate) fn manages(&self, node: &Labels) -> bool {
+        let class = ClassRef { group: self.class_group.clone(), kind: self.class_kind.clone(), name: Name::default() };
+        node.contains(&class.label_key())
+    }
+
+    pub(crate) fn watched_kinds(&self) -> Vec<Kind> {
+        let is_needed = |kind: &Kind| match kind {
+            Kind::NodeOverlay => self.gates.node_overlay,
+            _ => true,
+        };
+        Kind::ALL.iter().copied().filter(is_needed).collect()
     }
 }

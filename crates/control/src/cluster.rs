@@ -1,0 +1,184 @@
+//! Typed, indexed reads of the store.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tenon_model::{
+    DaemonSet, Kind, Name, Node, NodeClaim, NodeClass, NodePool, Object, ObjectKey, Pod, VolumeAttachment,
+};
+
+use crate::store::{Delta, Store};
+
+/// A model type that the store holds.
+pub trait Stored {
+    const KIND: Kind;
+
+    fn within(object: &Object) -> Option<&Arc<Self>>;
+}
+
+macro_rules! stored {
+    ($($kind:ident),*) => {$(
+        impl Stored for tenon_model::$kind {
+            const KIND: Kind = Kind::$kind;
+
+            fn within(object: &Object) -> Option<&Arc<Self>> {
+                match object {
+                    Object::$kind(object) => Some(object),
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+
+stored!(DaemonSet, Node, NodeClaim, NodeClass, NodePool, Pod, VolumeAttachment, VolumeClaim);
+
+/// The keys of the objects that share a value.
+#[derive(Default)]
+struct Index(BTreeMap<Name, BTreeSet<ObjectKey>>);
+
+impl Index {
+    fn update<T: Stored>(&mut self, delta: &Delta, value_of: impl Fn(&T) -> Option<&Name>) {
+        let [old, new] = [&delta.old, &delta.new].map(|side| {
+            let object = side.as_ref()?;
+            Some((value_of(T::within(object)?)?, object.meta()))
+        });
+        if old.map(|(value, _)| value) == new.map(|(value, _)| value) {
+            return;
+        }
+        if let Some((value, meta)) = old
+            && let Some(keys) = self.0.get_mut(value)
+            && keys.remove(&meta.key())
+            && keys.is_empty()
+        {
+            self.0.remove(value);
+        }
+        if let Some((value, meta)) = new {
+            self.0.entry(value.clone()).or_default().insert(meta.key());
+        }
+    }
+}
+
+pub struct Cluster {
+    pub store: Store,
+    pods_by_node: Index,
+    attachments_by_node: Index,
+    nodes_by_instance: Index,
+    claims_by_instance: Index,
+    claims_by_pool: Index,
+}
+
+impl Cluster {
+    pub fn new(kinds: &[Kind]) -> Self {
+        Self {
+            store: Store::new(kinds),
+            pods_by_node: Index::default(),
+            attachments_by_node: Index::default(),
+            nodes_by_instance: Index::default(),
+            claims_by_instance: Index::default(),
+            claims_by_pool: Index::default(),
+        }
+    }
+
+    /// Must see every change that the store reports.
+    pub fn index(&mut self, delta: &Delta) {
+        self.pods_by_node.update(delta, |pod: &Pod| pod.node.as_ref());
+        self.attachments_by_node.update(delta, |attachment: &VolumeAttachment| Some(&attachment.node));
+        self.nodes_by_instance.update(delta, |node: &Node| node.provider_id.as_ref());
+        self.claims_by_instance.update(delta, |claim: &NodeClaim| claim.status.provider_id.as_ref());
+        self.claims_by_pool.update(delta, |claim: &NodeClaim| claim.meta.labels.get_name(tenon_model::keys::NODE_POOL));
+    }
+
+    pub fn get<T: Stored>(&self, key: &ObjectKey) -> Option<&Arc<T>> {
+        T::within(self.store.get(T::KIND, key)?)
+    }
+
+    pub fn all<'a, T: Stored + 'a>(&'a self) -> impl Iterator<Item = &'a Arc<T>> {
+        self.store.all(T::KIND).filter_map(T::within)
+    }
+
+    pub fn pod(&self, key: &ObjectKey) -> Option<&Arc<Pod>> {
+        self.get(key)
+    }
+
+    pub fn node(&self, name: &Name) -> Option<&Arc<Node>> {
+        self.get(&ObjectKey::cluster_scoped(name.clone()))
+    }
+
+    pub fn claim(&self, name: &Name) -> Option<&Arc<NodeClaim>> {
+        self.get(&ObjectKey::cluster_scoped(name.clone()))
+    }
+
+    pub fn pool(&self, name: &Name) -> Option<&Arc<NodePool>> {
+        self.get(&ObjectKey::cluster_scoped(name.clone()))
+    }
+
+    pub fn class(&self, name: &Name) -> Option<&Arc<NodeClass>> {
+        self.get(&ObjectKey::cluster_scoped(name.clone()))
+    }
+
+    pub fn pool_of(&self, claim: &NodeClaim) -> Option<&Arc<NodePool>> {
+        self.pool(claim.meta.labels.get_name(tenon_model::keys::NODE_POOL)?)
+    }
+
+    pub fn daemon_sets(&self) -> impl Iterator<Item = &Arc<DaemonSet>> {
+        self.all()
+    }
+
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> {
+        self.look_up(&self.pods_by_node, Some(node))
+    }
+
+    pub fn attachments_on(&self, node: &str) -> impl Iterator<Item = &Arc<VolumeAttachment>> {
+        self.look_up(&self.attachments_by_node, Some(node))
+    }
+
+    pub fn claims_in(&self, pool: &str) -> impl Iterator<Item = &Arc<NodeClaim>> {
+        self.look_up(&self.claims_by_pool, Some(pool))
+    }
+
+    pub fn nodes_at(&self, provider_id: Option<&str>) -> impl Iterator<Item = &Arc<Node>> {
+        self.look_up(&self.nodes_by_instance, provider_id)
+    }
+
+    pub fn claims_at(&self, provider_id: Option<&str>) -> impl Iterator<Item = &Arc<NodeClaim>> {
+        self.look_up(&self.claims_by_instance, provider_id)
+    }
+
+    /// The claim's node, if the two have their provider ID to themselves.
+    pub fn node_of(&self, claim: &NodeClaim) -> Option<&Arc<Node>> {
+        self.pair_at(claim.status.provider_id.as_deref()).map(|(_, node)| node)
+    }
+
+    /// The node's claim, if the two have their provider ID to themselves.
+    pub fn claim_of(&self, node: &Node) -> Option<&Arc<NodeClaim>> {
+        self.pair_at(node.provider_id.as_deref()).map(|(claim, _)| claim)
+    }
+
+    /// Whether the claim is marked for deletion: it takes no pods, and counts against no limit.
+    pub fn is_claim_leaving(&self, claim: &NodeClaim) -> bool {
+        claim.meta.is_deleting() || self.node_of(claim).is_some_and(|node| node.meta.is_deleting())
+    }
+
+    /// Whether the node is marked for deletion: its pods need room elsewhere.
+    pub fn is_node_leaving(&self, node: &Node) -> bool {
+        node.meta.is_deleting() || self.claim_of(node).is_some_and(|claim| self.is_claim_leaving(claim))
+    }
+
+    fn pair_at(&self, provider_id: Option<&str>) -> Option<(&Arc<NodeClaim>, &Arc<Node>)> {
+        only(self.claims_at(provider_id)).zip(only(self.nodes_at(provider_id)))
+    }
+
+    fn look_up<'a, T: Stored + 'a>(
+        &'a self,
+        index: &'a Index,
+        value: Option<&str>,
+    ) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
+        let keys = value.filter(|value| !value.is_empty()).and_then(|value| index.0.get(value));
+        keys.into_iter().flatten().filter_map(|key| self.get(key))
+    }
+}
+
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}

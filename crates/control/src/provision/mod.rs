@@ -1,0 +1,138 @@
+//! Gathers pods into batches, has each batch planned, and acts on the plan.
+
+mod apply;
+mod claims;
+mod market;
+mod problem;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tenon_model::{Catalog, Name, NodeClaim, SignedDuration, Timestamp};
+use tenon_planner::{Effort, Plan};
+
+use crate::Control;
+use crate::agenda::{Task, after};
+use crate::outbox::{Operation, Step};
+use crate::protocol::{Effect, Notice, Severity};
+pub use market::{Market, allowed_offerings, bought_offering, offering_name, planned_offering};
+
+/// How soon pods without room are planned again after a change that seldom helps them.
+const RECONSIDER_AFTER: SignedDuration = SignedDuration::from_secs(10);
+
+struct Batch {
+    opened: Timestamp,
+    last_joined: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Provisioner {
+    batch: Option<Batch>,
+    /// When to plan again for the pods without seats, if no batch comes first.
+    retry: Option<Timestamp>,
+    /// A plan that has come back, and is yet to be acted on.
+    plan: Option<Plan>,
+    /// Why the pass had to do without some pools.
+    pools_left_out: Vec<String>,
+    /// The last plan had nodes whose pods had changed by the time it was made.
+    was_stale: bool,
+    uncreated: BTreeMap<Name, Arc<NodeClaim>>,
+    names_drawn: u64,
+    nominations: apply::Nominations,
+}
+
+impl Provisioner {
+    /// Claims that have been ordered, and that neither a reply nor the watch has shown yet.
+    pub fn uncreated(&self) -> impl Iterator<Item = &Arc<NodeClaim>> {
+        self.uncreated.values()
+    }
+
+    pub fn confirm_creation(&mut self, claim: &Name) {
+        self.uncreated.remove(claim);
+    }
+
+    /// Takes effect when [`Task::Provision`] next runs.
+    pub fn retry_at(&mut self, at: Timestamp) {
+        self.retry = Some(self.retry.map_or(at, |set| set.min(at)));
+    }
+}
+
+impl Control {
+    pub(crate) fn catalog_changed(&mut self, catalog: Arc<Catalog>) {
+        self.market.list(catalog, self.settings.gates.reserved_capacity);
+        self.agenda.wake(Task::Provision);
+        self.wake_pools();
+        self.reconsider_unplaced();
+    }
+
+    /// Notes that one more pod needs a seat.
+    pub(crate) fn join_batch(&mut self) {
+        let now = self.now;
+        self.provisioner.batch.get_or_insert(Batch { opened: now, last_joined: now }).last_joined = now;
+        self.agenda.wake(Task::Provision);
+    }
+
+    /// Pods that were pending long before Tenon started need not wait for company.
+    pub(crate) fn backdate_batch(&mut self) {
+        let newest = self.seating.unseated().map(|demand| demand.pod.meta.created.unwrap_or(self.now)).max();
+        if let Some((batch, newest)) = self.provisioner.batch.as_mut().zip(newest) {
+            // Creation times are rounded down to the second.
+            batch.last_joined = after(newest, SignedDuration::from_secs(1)).min(self.now);
+        }
+    }
+
+    /// After a change that may well make room for the pods that have none.
+    pub(crate) fn reconsider_unplaced(&mut self) {
+        self.reconsider_in(self.settings.batch_idle);
+    }
+
+    pub(crate) fn reconsider_unplaced_later(&mut self) {
+        self.reconsider_in(RECONSIDER_AFTER);
+    }
+
+    fn reconsider_in(&mut self, delay: SignedDuration) {
+        if self.seating.unseated().next().is_some() {
+            self.provisioner.retry_at(after(self.now, delay));
+            self.agenda.wake(Task::Provision);
+        }
+    }
+
+    pub(crate) fn solved(&mut self, plan: Plan) {
+        self.provisioner.plan = Some(plan);
+        self.agenda.succeed(Task::Provision);
+    }
+
+    pub(crate) fn provision(&mut self) -> Step {
+        self.await_lists()?;
+        if let Some(plan) = self.provisioner.plan.take() {
+            self.apply_plan(plan);
+        }
+        let closes = |batch: &Batch| {
+            after(batch.last_joined, self.settings.batch_idle).min(after(batch.opened, self.settings.batch_max))
+        };
+        let due = self.provisioner.batch.as_ref().map(closes).or(self.provisioner.retry);
+        if self.market.is_open() && due.is_some_and(|due| self.is_due(due)) {
+            self.start_pass();
+        }
+        Ok(())
+    }
+
+    fn start_pass(&mut self) {
+        (self.provisioner.batch, self.provisioner.retry) = (None, None);
+        for (pod, host) in self.seating.take_vacancies() {
+            self.seat(&pod, &host);
+        }
+        let pending: Vec<_> = self.seating.unseated().map(|demand| demand.pod.clone()).collect();
+        if pending.is_empty() {
+            return;
+        }
+        let new = self.seating.unseated().filter(|demand| demand.refusal.is_none()).count();
+        if new > 0 {
+            self.say(Notice::new(Severity::Info, "found provisionable pod(s)").field("pods", new));
+        }
+        let (problem, pools_left_out) = self.problem(pending);
+        self.provisioner.pools_left_out = pools_left_out;
+        self.agenda.begin_operation(Task::Provision);
+        self.outbox.send(Effect::Solve(Box::new(problem), Effort::Normal), Operation::Solve);
+    }
+}

@@ -1,0 +1,97 @@
+//! Describes the cluster to the planner.
+
+use std::sync::Arc;
+
+use tenon_model::{Kind, NodeClaim, NodePool, Object, Pod, Resources, Snapshot};
+use tenon_planner::{Options, Problem, Seat};
+
+use super::market::{allowed_offerings, first_choice, planned_offering};
+use crate::Control;
+use crate::placement::Host;
+use crate::pool::Allowance;
+
+impl Control {
+    /// The problem of finding room for `pending`, and a sentence for each pool that it leaves out.
+    pub(crate) fn problem(&mut self, pending: Vec<Arc<Pod>>) -> (Problem, Vec<String>) {
+        let mut cluster = self.snapshot();
+        let mut left_out = Vec::new();
+        for pool in self.cluster.all::<NodePool>().cloned().collect::<Vec<_>>() {
+            match self.allowance(&pool) {
+                _ if pool.replicas.is_some() => {}
+                Allowance::Any | Allowance::One => cluster.pools.push(pool),
+                Allowance::None(why) => left_out.push(format!("NodePool {} is not used: {why}", pool.meta.name)),
+            }
+        }
+        let mut seats = Vec::new();
+        for (demand, host) in self.seating.seated() {
+            let pod = &demand.pod;
+            match host {
+                Host::Claim(claim) => seats.push(Seat { pod: pod.clone(), claim: claim.clone() }),
+                Host::Node(node) => cluster.pods.push(Arc::new(Pod { node: Some(node.clone()), ..Pod::clone(pod) })),
+            }
+        }
+        let (catalog, shortage_ends) = self.market.on_sale(self.now);
+        if let Some(at) = shortage_ends {
+            self.provisioner.retry_at(at);
+        }
+        let options =
+            Options { unsteered: !self.is_steering(), claim_requirements: true, ..self.settings.planner.clone() };
+        (Problem { cluster, catalog, pending, seats, options }, left_out)
+    }
+
+    /// A claim that has not launched, filled in with what is expected of it.
+    pub(crate) fn as_expected(&self, claim: &Arc<NodeClaim>) -> Arc<NodeClaim> {
+        if claim.is_launched() {
+            return claim.clone();
+        }
+        let mut expected = NodeClaim::clone(claim);
+        let catalog = self.market.listed();
+        if let Some(instance) = self.machines.get(&claim.meta.name).and_then(|machine| machine.instance()) {
+            crate::lifecycle::describe_instance(&mut expected, instance);
+        } else if let Some((planned, offering)) =
+            planned_offering(catalog, claim).or_else(|| first_choice(allowed_offerings(catalog, claim)))
+        {
+            expected.meta.labels = planned.labels.merged(&offering.labels).merged(&claim.meta.labels);
+            expected.status.allocatable = planned.allocatable.clone();
+            // A NodeOverlay may have added resources.
+            expected.status.allocatable.raise_to(&claim.requests);
+            expected.status.capacity = self.capacity_at_stake(claim, &planned.capacity);
+        }
+        Arc::new(expected)
+    }
+
+    /// Until a claim has launched, a limit must leave room for the largest of its fallbacks.
+    fn capacity_at_stake(&self, claim: &NodeClaim, planned: &Resources) -> Resources {
+        let mut capacity = planned.clone();
+        if self.cluster.pool_of(claim).is_some_and(|pool| !pool.limits.is_empty()) {
+            allowed_offerings(self.market.listed(), claim).iter().for_each(|(own, _)| capacity.raise_to(&own.capacity));
+        }
+        capacity
+    }
+
+    /// Everything but the pools, with whatever is marked for deletion shown as deleting.
+    fn snapshot(&self) -> Snapshot {
+        let kinds = self.kinds.iter().filter(|kind| **kind != Kind::NodePool);
+        let objects = kinds.flat_map(|kind| self.cluster.store.all(*kind)).filter_map(|object| {
+            let (mut shown, is_leaving) = match object {
+                Object::Pod(pod) if pod.node.is_none() || pod.is_terminal() || self.has_seat(pod) => return None,
+
+                Object::NodeClaim(claim) if !self.settings.serves(&claim.spec.class) => return None,
+                Object::NodeClaim(claim) => {
+                    (Object::NodeClaim(self.as_expected(claim)), self.cluster.is_claim_leaving(claim))
+                }
+                Object::Node(node) => (object.clone(), self.cluster.is_node_leaving(node)),
+                _ => (object.clone(), false),
+            };
+            if is_leaving && !shown.meta().is_deleting() {
+                shown.meta_mut().deleted = Some(self.now);
+            }
+            Some(shown)
+        });
+        objects.chain(self.provisioner.uncreated().map(|claim| Object::NodeClaim(self.as_expected(claim)))).collect()
+    }
+
+    fn has_seat(&self, pod: &Pod) -> bool {
+        self.seating.host_of(&pod.meta.key()).is_some()
+    }
+}

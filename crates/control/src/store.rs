@@ -1,0 +1,139 @@
+//! The watched objects, with the controllers' own writes laid over them until the watch catches up.
+
+use std::collections::BTreeMap;
+
+use tenon_model::{Kind, Object, ObjectKey};
+
+/// One object before and after a change. At least one side is set, and both are the same incarnation.
+pub struct Delta {
+    pub old: Option<Object>,
+    pub new: Option<Object>,
+}
+
+#[derive(Default)]
+struct Table {
+    objects: BTreeMap<ObjectKey, Object>,
+    /// While a list runs: the objects that it has yet to name, with the versions they had when it began.
+    unlisted: Option<BTreeMap<ObjectKey, u64>>,
+    listed_once: bool,
+}
+
+pub struct Store {
+    tables: BTreeMap<Kind, Table>,
+}
+
+impl Store {
+    pub fn new(kinds: &[Kind]) -> Self {
+        Self { tables: kinds.iter().map(|kind| (*kind, Table::default())).collect() }
+    }
+
+    /// Whether every kind has been listed, and none is being listed again.
+    pub fn is_current(&self) -> bool {
+        self.tables.values().all(|table| table.listed_once && table.unlisted.is_none())
+    }
+
+    pub fn get(&self, kind: Kind, key: &ObjectKey) -> Option<&Object> {
+        self.tables.get(&kind)?.objects.get(key)
+    }
+
+    /// In order of namespace and name.
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.tables.get(&kind).into_iter().flat_map(|table| table.objects.values())
+    }
+
+    pub fn start_list(&mut self, kind: Kind) {
+        let Some(table) = self.tables.get_mut(&kind) else { return };
+        table.unlisted = Some(table.objects.iter().map(|(key, object)| (key.clone(), object.meta().version)).collect());
+    }
+
+    pub fn finish_list(&mut self, kind: Kind) -> Vec<Delta> {
+        let Some(table) = self.tables.get_mut(&kind) else { return Vec::new() };
+        table.listed_once = true;
+        let gone = table.unlisted.take().unwrap_or_default().into_keys();
+        gone.filter_map(|key| table.objects.remove(&key)).map(|old| Delta { old: Some(old), new: None }).collect()
+    }
+
+    /// Takes in an object from a watch or a list, unless one of the controllers' writes has already superseded it.
+    pub fn observe(&mut self, object: Object) -> Vec<Delta> {
+        let Some(table) = self.tables.get_mut(&object.kind()) else { return Vec::new() };
+        let (key, version) = (object.meta().key(), object.meta().version);
+        let version_at_list = table.unlisted.as_mut().and_then(|unlisted| unlisted.remove(&key));
+        if let Some(held) = table.objects.get(&key).map(Object::meta) {
+            // Versions go backwards when etcd is restored, so a list overrules all that came before it.
+            let overruled = version_at_list == Some(held.version);
+            if (version == held.version && held.uid == object.meta().uid) || (version < held.version && !overruled) {
+                return Vec::new();
+            }
+        }
+        match table.objects.insert(key, object.clone()) {
+            Some(old) if old.meta().uid != object.meta().uid => {
+                vec![Delta { old: Some(old), new: None }, Delta { old: None, new: Some(object) }]
+            }
+            old => vec![Delta { old, new: Some(object) }],
+        }
+    }
+
+    pub fn remove(&mut self, object: &Object) -> Option<Delta> {
+        let objects = &mut self.tables.get_mut(&object.kind())?.objects;
+        let key = object.meta().key();
+        (objects.get(&key)?.meta().uid == object.meta().uid).then(|| Delta { old: objects.remove(&key), new: None })
+    }
+
+    /// Records the result of an edit. It never adds an object: the watch may have reported it deleted meanwhile.
+    pub fn overlay(&mut self, object: Object) -> Option<Delta> {
+        let held = self.tables.get_mut(&object.kind())?.objects.get_mut(&object.meta().key())?;
+        let supersedes = held.meta().uid == object.meta().uid && held.meta().version <= object.meta().version;
+        supersedes.then(|| Delta { old: Some(std::mem::replace(held, object.clone())), new: Some(object) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tenon_model::{Meta, Node};
+
+    use super::*;
+
+    fn node(name: &str, version: u64) -> Object {
+        let meta = Meta { uid: name.into(), version, ..Meta::named("", name) };
+        Object::Node(Arc::new(Node { meta, ..Node::default() }))
+    }
+
+    fn versions(store: &Store) -> Vec<u64> {
+        store.all(Kind::Node).map(|object| object.meta().version).collect()
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_a_write() {
+        let mut store = Store::new(&[Kind::Node]);
+        store.observe(node("a", 1));
+        store.overlay(node("a", 5));
+        assert!(store.observe(node("a", 3)).is_empty());
+        assert_eq!(versions(&store), [5]);
+    }
+
+    #[test]
+    fn a_late_reply_does_not_bring_back_a_deleted_object() {
+        let mut store = Store::new(&[Kind::Node]);
+        store.observe(node("a", 1));
+        store.remove(&node("a", 3));
+        assert!(store.overlay(node("a", 2)).is_none());
+    }
+
+    #[test]
+    fn a_list_drops_what_it_omits_and_overrules_all_but_writes_made_meanwhile() {
+        let mut store = Store::new(&[Kind::Node]);
+        for name in ["gone", "restored", "written"] {
+            store.observe(node(name, 10));
+        }
+        store.start_list(Kind::Node);
+        store.overlay(node("written", 12));
+        store.observe(node("restored", 4));
+        store.observe(node("written", 10));
+        assert!(!store.is_current());
+        assert_eq!(store.finish_list(Kind::Node).len(), 1);
+        assert_eq!(versions(&store), [4, 12]);
+        assert!(store.is_current());
+    }
+}
