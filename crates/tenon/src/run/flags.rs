@@ -1,6 +1,5 @@
 //! Karpenter's flags and environment variables, and Tenon's own.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -10,21 +9,12 @@ use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ValueEnum};
 use tenon_model::{SignedDuration, parse_duration};
 
+use super::gates::FeatureGates;
 use crate::cluster::ClusterArgs;
 use crate::planning::PlanningArgs;
 
 const KARPENTER: &str = "Karpenter's options";
 const INERT: &str = "Karpenter's options that are accepted but have no effect";
-
-/// Each gate, and whether it is on by default.
-const GATES: [(&str, bool); 6] = [
-    ("CapacityBuffer", false),
-    ("NodeOverlay", false),
-    ("NodeRepair", false),
-    ("ReservedCapacity", true),
-    ("SpotToSpotConsolidation", false),
-    ("StaticCapacity", false),
-];
 
 #[derive(clap::Args)]
 #[command(mut_args(as_karpenter_reads), args_override_self = true)]
@@ -52,9 +42,9 @@ pub struct Args {
     /// Plan at the latest this long after a pod went pending
     #[arg(long, env, value_name = "DURATION", default_value = "10s", value_parser = duration, help_heading = KARPENTER)]
     pub batch_max_duration: SignedDuration,
-    /// Name=true or Name=false, separated by commas
-    #[arg(long, env, value_name = "GATES", default_value = "", value_parser = gates, help_heading = KARPENTER)]
-    pub feature_gates: Gates,
+    /// Such as NodeRepair=true,ReservedCapacity=false
+    #[arg(long, env, value_name = "GATES", default_value = "", hide_default_value = true, help_heading = KARPENTER)]
+    pub feature_gates: FeatureGates,
     /// Writes per second to the API server
     #[arg(long, env, value_name = "N", default_value = "200", help_heading = KARPENTER)]
     pub kube_client_qps: NonZeroU32,
@@ -116,10 +106,6 @@ pub enum LogLevel {
     Error,
 }
 
-/// The feature gates that were named.
-#[derive(Clone, Debug)]
-pub struct Gates(BTreeMap<String, bool>);
-
 impl Args {
     /// The settings that were given but change nothing, each with the reason.
     pub fn without_effect(&self) -> Vec<(String, &'static str)> {
@@ -135,14 +121,7 @@ impl Args {
             (self.scheduler_config.is_some(), "scheduler-config", "default spread constraints are not planned for"),
         ];
         let flags = flags.into_iter().filter(|(given, ..)| *given).map(|(_, name, why)| (format!("--{name}"), why));
-        let gates = self.feature_gates.0.iter().filter_map(|(name, on)| {
-            let why = match GATES.iter().find(|(known, _)| known == name) {
-                None => "no gate has this name",
-                Some((_, default)) if default != on => "Tenon does not act on this gate",
-                Some(_) => return None,
-            };
-            Some((format!("feature gate {name}"), why))
-        });
+        let gates = self.feature_gates.without_effect.iter().map(|(name, why)| (format!("feature gate {name}"), *why));
         flags.chain(gates).collect()
     }
 }
@@ -177,13 +156,4 @@ pub fn with_double_dashes(arguments: impl IntoIterator<Item = OsString>) -> Vec<
 
 fn duration(text: &str) -> Result<SignedDuration, String> {
     parse_duration(text).map_err(|error| error.remedy())
-}
-
-fn gates(text: &str) -> Result<Gates, String> {
-    let gate = |entry: &str| match entry.split_once('=').map(|(name, on)| (name.trim(), on.trim().to_lowercase())) {
-        Some((name, on)) if matches!(&*on, "true" | "t" | "1") => Ok((name.to_owned(), true)),
-        Some((name, on)) if matches!(&*on, "false" | "f" | "0") => Ok((name.to_owned(), false)),
-        _ => Err(format!("write {entry:?} as Name=true or Name=false")),
-    };
-    text.split(',').filter(|entry| !entry.trim().is_empty()).map(gate).collect::<Result<_, _>>().map(Gates)
 }
