@@ -158,7 +158,8 @@ impl Driver {
     fn connect(&mut self, env: &mut Env, cloud: &SimulatedCloud) {
         // Like a real process, each life draws other names.
         let seed = self.settings.seed.wrapping_add(self.life << 32);
-        let kinds = self.control.insert(Control::new(Settings { seed, ..self.settings.clone() })).watched_kinds();
+        let kinds =
+            self.control.insert(Control::new(Settings { seed, ..self.settings.clone() })).watched_kinds().to_vec();
         self.deliver(env, Input::Cloud(CloudEvent::Catalog(cloud.catalog().clone())));
         kinds.iter().for_each(|kind| self.list(env, *kind));
     }
