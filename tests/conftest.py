@@ -9,6 +9,13 @@ from live import control_plane
 ROOT = Path(__file__).resolve().parent.parent
 
 
+def pytest_addoption(parser):
+    group = parser.getgroup("differential test")
+    group.addoption("--mixes", type=int, default=30, help="how many random mixes to run")
+    group.addoption("--first-seed", type=int, default=1, help="the seed of the first mix")
+    group.addoption("--shrink", action="store_true", help="cut each failing mix down to what makes it fail")
+
+
 @pytest.fixture
 def cluster(tmp_path_factory):
     """A fresh control plane without CRDs or nodes. Its logs stay in `cluster.dir`."""

@@ -1,5 +1,6 @@
 """The benchmark runs, and its checker can tell a bad plan from a good one."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -98,3 +99,22 @@ def test_phase_is_finished_only_if_every_run_finished():
 
 def test_inputs_depend_on_the_seed_alone():
     assert inputs.varied(200, seed=1) == inputs.varied(200, seed=1) != inputs.varied(200, seed=2)
+
+
+def test_plans_of_a_thousand_pods_are_valid_and_meet_their_targets(tenon, tmp_path):
+    done = script("plans.py", "--tenon", tenon, "--inputs", tmp_path, "--only", "*-1000", "--runs", "2")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("| ok |") == 3
+
+
+def test_contest_measures_a_scale_up(tenon, tmp_path):
+    inputs.write(tmp_path, ["pools", "constrained-40"], seed=1, data=None)
+    files = ["-f", tmp_path / "pools.yaml", "-f", tmp_path / "constrained-40.yaml"]
+    autoscaler = f"'{tenon}' run --provider simulated"
+    done = script(
+        "contest.py", "--autoscaler", autoscaler, "--catalog", tmp_path / "catalog.json", *files, "--timeout=90"
+    )
+    assert done.returncode == 0, done.stderr
+    figures = json.loads(done.stdout)["scaleUp"]
+    assert (figures["running"], figures["daemonPodsPending"]) == (40, 0)
+    assert figures["costPerHour"] >= check.lower_bound(*check.load(tmp_path / "catalog.json", files[1::2]))
