@@ -1,7 +1,7 @@
 use std::fmt;
 
 /// A place in a file. Both numbers start at 1; line 0 means that the place is unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
     pub line: u32,
     pub column: u32,
@@ -30,6 +30,10 @@ impl InputError {
     pub fn about(mut self, subject: impl fmt::Display) -> Self {
         self.0.message = format!("{subject}: {}", self.0.message);
         self
+    }
+
+    pub(crate) fn position(&self) -> Position {
+        self.0.position
     }
 
     pub(crate) fn at(mut self, position: Position) -> Self {

@@ -7,10 +7,10 @@ pub const OBJECT_BYTES: usize = 32 << 20;
 /// The keys and values of one object.
 pub const OBJECT_VALUES: usize = 2_000_000;
 pub const NESTING: usize = 128;
-/// What the anchors of one document may hold, and what its aliases may add beyond [`ALIAS_GROWTH`].
-pub const ALIAS_BYTES: usize = 64 << 20;
+/// What the anchors of one document may hold, and what aliases may add to a source beyond [`ALIAS_GROWTH`].
+pub const ALIAS_BYTES: usize = 256 << 20;
 /// How many times its own size a source may gain through aliases.
-pub const ALIAS_GROWTH: usize = 20;
+pub const ALIAS_GROWTH: usize = 50;
 /// Documents and List items in one source, skipped kinds included.
 pub const OBJECTS: usize = 5_000_000;
 /// Pods and replicas together.

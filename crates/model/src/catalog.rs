@@ -66,6 +66,12 @@ pub struct InstanceType {
 }
 
 impl InstanceType {
+    /// The bytes of memory that the type is sold with, of which a node's capacity may be a little less.
+    pub fn nominal_memory(&self) -> i64 {
+        let mebibytes = self.labels.get("karpenter.k8s.aws/instance-memory").and_then(|text| text.parse::<u32>().ok());
+        mebibytes.map_or_else(|| self.capacity.memory(), |mebibytes| i64::from(mebibytes) << 20)
+    }
+
     /// The offering that a node with these labels was bought from.
     pub fn offering_of(&self, node: &Labels) -> Option<&Offering> {
         self.offerings.iter().find(|offering| {

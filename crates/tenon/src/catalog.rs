@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use tenon_api::export_catalog;
-use tenon_model::{Catalog, HourlyPrice, InstanceType, Offering, Quantity, QuantityError};
+use tenon_model::{Catalog, HourlyPrice, InstanceType, Offering, Quantity, glob_matches, keys};
 use tenon_report::catalog_text;
 
 use crate::failure::Failure;
@@ -63,12 +63,11 @@ impl Args {
     /// The type with the offerings that pass, if any do.
     fn filter(&self, instance_type: &InstanceType) -> Option<InstanceType> {
         let InstanceType { name, capacity, labels, .. } = instance_type;
-        let passes = (self.names.is_empty()
-            || self.names.iter().any(|pattern| tenon_model::glob_matches(pattern, name)))
-            && self.arch.as_deref().is_none_or(|arch| labels.get(tenon_model::keys::ARCH) == Some(arch))
+        let passes = (self.names.is_empty() || self.names.iter().any(|pattern| glob_matches(pattern, name)))
+            && self.arch.as_deref().is_none_or(|arch| labels.get(keys::ARCH) == Some(arch))
             && self.min_cpu.is_none_or(|least| capacity.cpu() >= least.millis())
             && self.max_cpu.is_none_or(|most| capacity.cpu() <= most.millis())
-            && self.min_memory.is_none_or(|least| capacity.memory() >= least.whole())
+            && self.min_memory.is_none_or(|least| instance_type.nominal_memory() >= least.whole())
             && self.min_gpus.is_none_or(|least| capacity.gpus() >= least.into());
         let mut kept = passes.then(|| instance_type.clone())?;
         kept.offerings.retain(|offering| self.allows(instance_type, offering));
@@ -90,5 +89,5 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn quantity(text: &str) -> Result<Quantity, String> {
-    Quantity::from_str(text).map_err(|error: QuantityError| format!("{error}; {}", error.remedy()))
+    Quantity::from_str(text).map_err(|error| format!("{error}; {}", error.remedy()))
 }

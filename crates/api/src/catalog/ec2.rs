@@ -1,8 +1,9 @@
 //! The embedded EC2 catalog, with the labels and allocatable resources of an Amazon Linux 2023 node.
 
+use rustc_hash::FxHashMap;
 use tenon_model::{CapacityType, Catalog, HourlyPrice, InstanceType, Labels, Offering, Resources, keys};
 
-use crate::decode::{Decoder, EBS_DRIVER};
+use crate::decode::{EBS_DRIVER, Interner};
 
 pub(super) const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
 pub(super) const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
@@ -11,6 +12,8 @@ const DATA: &str = include_str!("../../data/ec2.csv");
 /// Real discounts vary by type, zone and hour.
 const SPOT_DISCOUNT_PERCENT: u64 = 60;
 const ROOT_VOLUME_GIB: i64 = 20;
+/// For the zones `a` to `f`. Each AWS account has a mapping of its own, so this one is only an example.
+const ZONE_IDS: [&str; 6] = ["use1-az6", "use1-az1", "use1-az2", "use1-az4", "use1-az3", "use1-az5"];
 
 /// Labels that repeat a column. An empty cell leaves the label out.
 const COLUMN_LABELS: [(&str, &str); 19] = [
@@ -40,10 +43,12 @@ pub fn embedded_catalog() -> Catalog {
     let header = |name| DATA.lines().find_map(|line| line.strip_prefix(name)).expect("ec2.csv has its headers");
     let (region, date) = (header("# region: "), header("# prices: "));
     let mut lines = DATA.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(',').collect::<Vec<_>>());
-    let columns = lines.next().expect("ec2.csv names its columns");
-    let mut decoder = Decoder::default();
-    let mut catalog =
-        Catalog::new(lines.map(|cells| Row { columns: &columns, cells }.instance_type(region, &mut decoder)));
+    let columns = lines.next().expect("ec2.csv names its columns").into_iter().zip(0..).collect();
+    let mut interner = Interner::default();
+    let markets = markets(region, &mut interner);
+    let mut catalog = Catalog::new(
+        lines.map(|cells| Row { columns: &columns, cells }.instance_type(region, &markets, &mut interner)),
+    );
     catalog.estimate_note = Some(format!(
         "prices are estimates: EC2 {region} on-demand rates of {date}, and spot at {SPOT_DISCOUNT_PERCENT}% off"
     ));
@@ -51,13 +56,13 @@ pub fn embedded_catalog() -> Catalog {
 }
 
 struct Row<'a> {
-    columns: &'a [&'a str],
+    columns: &'a FxHashMap<&'a str, usize>,
     cells: Vec<&'a str>,
 }
 
 impl Row<'_> {
     fn text(&self, column: &str) -> &str {
-        self.cells[self.columns.iter().position(|name| *name == column).expect("ec2.csv has the column")]
+        self.cells[self.columns[column]]
     }
 
     /// Zero for an empty cell.
@@ -69,19 +74,19 @@ impl Row<'_> {
         self.text(column) == "true"
     }
 
-    fn instance_type(&self, region: &str, decoder: &mut Decoder) -> InstanceType {
+    fn instance_type(&self, region: &str, markets: &[Market], interner: &mut Interner) -> InstanceType {
         let capacity = self.capacity();
         InstanceType {
             name: self.text("name").into(),
-            labels: self.labels(region, decoder),
+            labels: self.labels(region, interner),
             allocatable: allocatable(&capacity),
             capacity,
             attach_limits: Resources::from_iter([(EBS_DRIVER, self.ebs_volumes())]),
-            offerings: self.offerings(region, decoder),
+            offerings: self.offerings(markets),
         }
     }
 
-    fn labels(&self, region: &str, decoder: &mut Decoder) -> Labels {
+    fn labels(&self, region: &str, interner: &mut Interner) -> Labels {
         let (family, size) = self.text("name").split_once('.').unwrap_or_default();
         let (category, generation) = category_and_generation(family);
         let derived = [
@@ -95,10 +100,7 @@ impl Row<'_> {
             ("karpenter.k8s.aws/instance-tenancy", "default"),
         ];
         let all = COLUMN_LABELS.into_iter().map(|(column, key)| (key, self.text(column))).chain(derived);
-        let interner = &mut decoder.interner;
-        all.filter(|(_, value)| !value.is_empty())
-            .map(|(key, value)| (interner.name(key), interner.name(value)))
-            .collect()
+        interner.labels_of(all.filter(|(_, value)| !value.is_empty()))
     }
 
     fn capacity(&self) -> Resources {
@@ -147,28 +149,42 @@ impl Row<'_> {
         }
     }
 
-    fn offerings(&self, region: &str, decoder: &mut Decoder) -> Vec<Offering> {
+    fn offerings(&self, markets: &[Market]) -> Vec<Offering> {
         let on_demand: HourlyPrice = self.text("usd_per_hour").parse().expect("ec2.csv has a price in every row");
         let spot = HourlyPrice::from_nanos(on_demand.nanos() * (100 - SPOT_DISCOUNT_PERCENT) / 100);
-        let prices = [Some((CapacityType::OnDemand, on_demand)), self.is("spot").then_some((CapacityType::Spot, spot))];
-        let (interner, mut offerings) = (&mut decoder.interner, Vec::new());
-        for (capacity_type, price) in prices.into_iter().flatten() {
-            for letter in self.text("zones").chars() {
-                let zone = format!("{region}{letter}");
-                // Volumes of the EBS driver name their zone by a label of its own.
-                let labels = [
-                    (keys::CAPACITY_TYPE, capacity_type.as_str()),
-                    (keys::ZONE, &zone),
-                    ("topology.ebs.csi.aws.com/zone", &zone),
-                ];
-                let labels =
-                    labels.into_iter().map(|(key, value)| (interner.name(key), interner.name(value))).collect();
-                let labels = interner.labels(labels);
-                offerings.push(Offering { labels, capacity_type, price, available: true, reservation: None });
-            }
-        }
-        offerings
+        let (zones, spot) = (self.text("zones"), self.is("spot").then_some(spot));
+        let offering = |Market { zone_letter, capacity_type, labels }: &Market| {
+            let price = if *capacity_type == CapacityType::Spot { spot? } else { on_demand };
+            let (labels, capacity_type) = (zones.contains(*zone_letter).then(|| labels.clone())?, *capacity_type);
+            Some(Offering { labels, capacity_type, price, available: true, reservation: None })
+        };
+        markets.iter().filter_map(offering).collect()
     }
+}
+
+/// A capacity type in a zone.
+struct Market {
+    zone_letter: char,
+    capacity_type: CapacityType,
+    labels: Labels,
+}
+
+fn markets(region: &str, interner: &mut Interner) -> Vec<Market> {
+    let mut markets = Vec::new();
+    for capacity_type in [CapacityType::OnDemand, CapacityType::Spot] {
+        for (zone_letter, id) in ('a'..).zip(ZONE_IDS) {
+            let zone = format!("{region}{zone_letter}");
+            let labels = interner.labels_of([
+                (keys::CAPACITY_TYPE, capacity_type.as_str()),
+                (keys::ZONE, &zone),
+                // Volumes of the EBS driver name their zone by a label of its own.
+                ("topology.ebs.csi.aws.com/zone", &zone),
+                ("topology.k8s.aws/zone-id", id),
+            ]);
+            markets.push(Market { zone_letter, capacity_type, labels });
+        }
+    }
+    markets
 }
 
 /// The leading letters, and the digits after them or after a memory size: `u-6tb1` is category `u`, generation 1.

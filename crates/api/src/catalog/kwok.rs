@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
-use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Name, Offering, Reservation, Resources, keys};
+use tenon_model::{CapacityType, Catalog, InstanceType, Name, Offering, Reservation, Resources, keys};
 
 use crate::decode::Decoder;
 use crate::document::{self, Sink, Value};
@@ -74,23 +74,24 @@ impl Reader {
 
         let mut systems = self.decoder.names(entry.get_any_case("operatingSystems"))?;
         systems.sort();
-        let mut labels = vec![
-            (keys::INSTANCE_TYPE, name),
-            (keys::ARCH, entry.get_any_case("architecture").nonempty()?.unwrap_or("amd64")),
+        let (system, choice_of_systems) = match &systems[..] {
+            [] => (Some("linux"), &[][..]),
+            [only] => (Some(&**only), &[][..]),
+            several => (None, several),
+        };
+        let memory = canonical_memory(memory, capacity.memory());
+        let architecture = entry.get_any_case("architecture").nonempty()?.unwrap_or("amd64");
+        let mut labels = vec![(keys::INSTANCE_TYPE, name), (keys::ARCH, architecture)];
+        labels.extend(system.map(|system| (keys::OS, system)));
+        let own_labels = self.decoder.labels(entry.get("labels"))?;
+        labels.extend([
             ("karpenter.kwok.sh/instance-cpu", cpu),
+            ("karpenter.kwok.sh/instance-memory", &memory),
             ("karpenter.kwok.sh/instance-family", family_of(name)),
             ("karpenter.kwok.sh/instance-size", size_of(name).unwrap_or(cpu)),
-        ];
-        let memory = canonical_memory(memory, capacity.memory());
-        labels.push(("karpenter.kwok.sh/instance-memory", &memory));
-        let choice_of_systems = if systems.len() > 1 { systems.as_slice() } else { &[] };
-        if choice_of_systems.is_empty() {
-            labels.push((keys::OS, systems.first().map_or("linux", |system| system)));
-        }
-        let interner = &mut self.decoder.interner;
-        let labels: Labels =
-            labels.into_iter().map(|(key, value)| (interner.name(key), interner.name(value))).collect();
-        let own_labels = entry.get("labels").optional(|own| Ok(labels.merged(&self.decoder.labels(own)?)))?;
+        ]);
+        labels.extend(own_labels.iter().map(|(key, value)| (&**key, &**value)));
+        let labels = self.decoder.interner.labels_of(labels);
 
         let (listed, mut offerings) = (entry.get_any_case("offerings"), Vec::new());
         if !listed.exists() && !entry.entries()?.any(|(key, _)| key.eq_ignore_ascii_case("offerings")) {
@@ -101,7 +102,7 @@ impl Reader {
         }
         Ok(InstanceType {
             name: self.decoder.interner.name(name),
-            labels: own_labels.unwrap_or(labels),
+            labels,
             allocatable: allocatable.unwrap_or_else(|| less_reserved(&capacity)),
             capacity,
             attach_limits: self.decoder.resources(entry.get("attachLimits"))?,

@@ -21,9 +21,9 @@ pub(crate) fn default_pool(catalog: &Catalog) -> (NodePool, &'static str) {
     ];
     if catalog.types().iter().any(|instance_type| instance_type.labels.contains(ec2::HYPERVISOR)) {
         summary = "on-demand Linux nodes, amd64 or arm64, of any type that is not burstable, metal or very old";
-        // Metal has no hypervisor and old types run on Xen, but for the first Graviton, which is category "a".
+        // Metal has no hypervisor and old types run on Xen.
         requirements.push(Requirement::new(ec2::HYPERVISOR, Operator::In, ["nitro"]));
-        requirements.push(Requirement::new(ec2::CATEGORY, Operator::NotIn, ["a", "t"]));
+        requirements.push(Requirement::new(ec2::CATEGORY, Operator::NotIn, ["t"]));
     }
     let class = ClassRef { group: "karpenter.kwok.sh".into(), kind: "KWOKNodeClass".into(), name: "default".into() };
     let pool = NodePool {

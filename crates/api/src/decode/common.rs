@@ -125,7 +125,12 @@ impl Decoder {
 
     pub(crate) fn tolerations(&mut self, list: Value<'_>) -> Result<Vec<Toleration>> {
         list.list(|toleration| {
-            let exists = toleration.get("operator").choice(&[("Equal", false), ("Exists", true)])?.unwrap_or(false);
+            self.known(toleration, &["key", "operator", "value", "effect", "tolerationSeconds"])?;
+            let exists = match toleration.get("operator").choice(&[("Equal", false), ("Exists", true)]) {
+                // A newer operator is taken to tolerate only its own value, so that the pod is not lost.
+                Err(_) if !self.validates => false,
+                operator => operator?.unwrap_or(false),
+            };
             Ok(Toleration {
                 key: self.name(toleration.get("key"))?,
                 value: if exists { None } else { Some(self.name_or_empty(toleration.get("value"))?) },

@@ -3,6 +3,7 @@
 use tenon_model::{Resources, keys};
 
 use super::Decoder;
+use super::slips::CONTAINER_FIELDS;
 use crate::document::{Value, closest};
 use crate::error::Result;
 
@@ -68,6 +69,7 @@ impl Decoder {
         let mut demand = Demand { overhead: self.resources(spec.get("overhead"))?, ..Demand::default() };
         (demand.pod_requests, demand.pod_limits) = self.requests_and_limits(spec)?;
         for (role, container) in containers(spec)? {
+            self.note_slips(container, &CONTAINER_FIELDS)?;
             let (requests, limits) = self.requests_and_limits(container)?;
             let mut requests = overridden(limits, &requests);
             if role != Role::Init && status.exists() {

@@ -28,6 +28,11 @@ impl Interner {
         })
     }
 
+    pub fn labels_of<'t>(&mut self, pairs: impl IntoIterator<Item = (&'t str, &'t str)>) -> Labels {
+        let labels = pairs.into_iter().map(|(key, value)| (self.name(key), self.name(value))).collect();
+        self.labels(labels)
+    }
+
     pub fn shape(&mut self, shape: PodShape) -> Arc<PodShape> {
         self.shapes.get(&shape).cloned().unwrap_or_else(|| {
             let shape = Arc::new(shape);

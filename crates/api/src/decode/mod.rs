@@ -7,6 +7,7 @@ mod node;
 mod pod;
 mod pool;
 mod selector;
+mod slips;
 mod storage;
 mod workload;
 
@@ -20,21 +21,19 @@ pub(crate) use workload::pod_count;
 
 use crate::document::{self, Value};
 use crate::error::Result;
-use intern::Interner;
+pub(crate) use intern::Interner;
 
 /// Decodes objects so that those with equal labels or pod shapes share them. Keep one for as long as a watch runs.
 #[derive(Debug, Default)]
 pub struct Decoder {
     pub(crate) interner: Interner,
-    /// No API server has checked the objects, so refuse what it would refuse.
-    validates: bool,
+    /// No API server has checked the object, so refuse what it would refuse.
+    pub(crate) validates: bool,
+    /// Fields that were ignored and look like mistakes. Only gathered while validating.
+    pub(crate) slips: Vec<String>,
 }
 
 impl Decoder {
-    pub(crate) fn for_files() -> Self {
-        Self { validates: true, ..Self::default() }
-    }
-
     /// Decodes one object as an API server sent it. Unknown fields are ignored.
     pub fn decode(&mut self, kind: Kind, json: &[u8]) -> Result<Object> {
         self.interner.sweep();

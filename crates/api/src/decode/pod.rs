@@ -5,6 +5,7 @@ use tenon_model::{
 
 use super::common::condition_status;
 use super::demand::{Role, containers};
+use super::slips::POD_FIELDS;
 use super::{Decoder, Demand};
 use crate::document::Value;
 use crate::error::Result;
@@ -68,6 +69,7 @@ impl Decoder {
         if self.validates && spec.get("containers").items()?.next().is_none() {
             return Err(spec.get("containers").missing());
         }
+        self.note_slips(spec, &POD_FIELDS)?;
         let demand = self.demand(spec, status)?;
         let affinity = self.known(spec.get("affinity"), &["nodeAffinity", "podAffinity", "podAntiAffinity"])?;
         let rules = |name| self.known(affinity.get(name), &[REQUIRED, PREFERRED]);

@@ -70,7 +70,8 @@ impl Decoder {
         list.list(|value| {
             self.known(value, &["key", "operator", "values"])?;
             let requirement = self.expression(value, operators)?;
-            self.validated(requirement, value)
+            // Unlike Karpenter, Kubernetes allows negative bounds.
+            if requirement.bound().is_some() { Ok(requirement) } else { self.validated(requirement, value) }
         })
     }
 

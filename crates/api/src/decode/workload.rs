@@ -2,6 +2,7 @@ use tenon_model::{
     ClaimTemplate, Concurrency, DaemonSet, LabelSelector, Pacing, TaintEffect, Toleration, Workload, WorkloadKind,
 };
 
+use super::slips::WORKLOAD_FIELDS;
 use super::{Decoder, Unadmitted};
 use crate::document::Value;
 use crate::error::Result;
@@ -20,6 +21,7 @@ const DAEMON_TOLERATIONS: [(&str, TaintEffect); 7] = [
 
 impl Decoder {
     pub(crate) fn daemon_set(&mut self, object: Value<'_>) -> Result<(DaemonSet, Unadmitted)> {
+        self.note_slips(object.get("spec"), &["template"])?;
         let template = object.at("spec.template");
         let count = DAEMON_TOLERATIONS.len() - usize::from(!template.at("spec.hostNetwork").flag()?);
         let added: Vec<_> = DAEMON_TOLERATIONS[..count]
@@ -33,6 +35,7 @@ impl Decoder {
     pub(crate) fn workload(&mut self, kind: WorkloadKind, object: Value<'_>) -> Result<(Workload, Unadmitted)> {
         let spec = object.at(if kind == WorkloadKind::CronJob { "spec.jobTemplate.spec" } else { "spec" });
         let meta = self.meta(object)?;
+        self.note_slips(spec, &WORKLOAD_FIELDS)?;
         let (mut template, unadmitted) = self.template(spec.get("template"), |_| {})?;
         for claim in spec.get("volumeClaimTemplates").items()? {
             let name = self.required_name(claim.at("metadata.name"))?;

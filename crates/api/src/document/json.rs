@@ -1,195 +1,182 @@
-use std::cell::Cell;
-use std::fmt;
-use std::io::{self, Read};
-use std::rc::Rc;
+//! Feeds JSON to the builder.
+//!
+//! `serde_json` can tell neither where a value stands nor, when it streams, go faster than a byte at a time. So it is
+//! used only to undo escapes.
 
-use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use std::borrow::Cow;
+use std::rc::Rc;
 
 use super::Value;
 use super::tree::{Builder, Form};
 use crate::error::{InputError, Position, Result};
 
-/// Whether the source is JSON values one after another, as opposed to YAML that begins with a bracket.
-pub(super) fn is_json(head: &str, is_whole: bool) -> bool {
-    let mut values = serde_json::Deserializer::from_str(head).into_iter::<IgnoredAny>();
-    head.trim_start().starts_with(['{', '['])
-        && values.find_map(Result::err).is_none_or(|error| error.is_eof() && !is_whole)
+pub(super) enum Failure {
+    /// The text is not JSON, though it may yet be YAML.
+    Syntax(InputError),
+    Other(InputError),
 }
 
-pub(super) fn parse(head: &str, rest: impl Iterator<Item = String>, builder: &mut Builder<'_, '_>) -> Result<()> {
-    let token = Cell::default();
-    let chunks = std::iter::once(head.to_owned()).chain(rest);
-    let mut reader = serde_json::Deserializer::from_reader(Tracker::new(chunks, &token));
-    let mut feed = Feed { builder, token: &token, failure: None };
-    // `end` fails for as long as another value follows.
-    while reader.end().is_err() {
-        (&mut feed).deserialize(&mut reader).map_err(|error| feed.explain(&error))?;
+impl From<InputError> for Failure {
+    fn from(error: InputError) -> Self {
+        Self::Other(error)
+    }
+}
+
+/// Reads any number of values, one after another.
+pub(super) fn parse(
+    head: &str,
+    rest: &mut dyn Iterator<Item = String>,
+    builder: &mut Builder<'_, '_>,
+) -> Result<(), Failure> {
+    let mut parser = Parser { text: Cow::Borrowed(head), at: 0, rest, cursor: Position { line: 1, column: 1 } };
+    while parser.peek().is_some() {
+        parser.value(builder)?;
     }
     Ok(())
 }
 
-/// Reads one object that no person wrote, so that errors need no position.
+/// Reads one object that an API server sent.
 pub(crate) fn parse_object<T>(json: &[u8], mut read: impl FnMut(Value<'_>) -> Result<T>) -> Result<T> {
     let mut object = None;
     let mut sink = |value: Value<'_>, _: Option<Value<'_>>| read(value).map(|read| object = Some(read));
-    let mut builder = Builder::new(&mut sink, Rc::default());
-    let mut feed = Feed { builder: &mut builder, token: &Cell::default(), failure: None };
-    (&mut feed).deserialize(&mut serde_json::Deserializer::from_slice(json)).map_err(|error| feed.explain(&error))?;
+    let text = str::from_utf8(json).map_or_else(|_| String::from_utf8_lossy(json), Cow::Borrowed);
+    parse(&text, &mut std::iter::empty(), &mut Builder::new(&mut sink, Rc::default()))
+        .map_err(|(Failure::Syntax(error) | Failure::Other(error))| error)?;
     object.ok_or_else(|| InputError::new("the JSON holds no object", "give one object"))
 }
 
-/// Serves text a byte at a time, as `serde_json` asks for it, and notes where the latest token began.
-struct Tracker<'t, I> {
-    chunks: I,
-    bytes: std::vec::IntoIter<u8>,
+struct Parser<'t> {
+    /// What has been read of the source, less some that has been parsed.
+    text: Cow<'t, str>,
+    /// The index in `text` of the next byte to parse, and `cursor` its place in the source.
+    at: usize,
     cursor: Position,
-    token: &'t Cell<Position>,
-    within: Within,
+    rest: &'t mut dyn Iterator<Item = String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Within {
-    Gap,
-    Literal,
-    String,
-    Escape,
-}
-
-impl<'t, I> Tracker<'t, I> {
-    fn new(chunks: I, token: &'t Cell<Position>) -> Self {
-        Self {
-            chunks,
-            bytes: Vec::new().into_iter(),
-            cursor: Position { line: 1, column: 0 },
-            token,
-            within: Within::Gap,
-        }
+impl Parser<'_> {
+    /// The builder limits how deep this recurses.
+    fn value(&mut self, builder: &mut Builder<'_, '_>) -> Result<(), Failure> {
+        let index = match self.peek() {
+            Some(b'{') => self.collection(Form::Map, b'}', builder)?,
+            Some(b'[') => self.collection(Form::List, b']', builder)?,
+            Some(b'"') => self.string(builder)?,
+            _ => self.literal(builder)?,
+        };
+        Ok(builder.finish(index)?)
     }
 
-    #[inline]
-    fn pass(&mut self, byte: u8) {
-        let starts_character = byte & 0xc0 != 0x80;
-        self.cursor.column = self.cursor.column.saturating_add(starts_character.into());
-        self.within = match (self.within, byte) {
-            (Within::String, b'"') => Within::Gap,
-            (Within::String, b'\\') => Within::Escape,
-            (Within::String | Within::Escape, _) => Within::String,
-            (_, b'\n') => {
-                self.cursor = Position { line: self.cursor.line.saturating_add(1), column: 0 };
-                Within::Gap
-            }
-            (_, ..=b' ' | b',' | b':' | b']' | b'}') => Within::Gap,
-            (Within::Literal, _) => Within::Literal,
-            (Within::Gap, _) => {
-                self.token.set(self.cursor);
-                match byte {
-                    b'"' => Within::String,
-                    b'{' | b'[' => Within::Gap,
-                    _ => Within::Literal,
+    fn collection(&mut self, form: Form, closer: u8, builder: &mut Builder<'_, '_>) -> Result<usize, Failure> {
+        builder.open(form, self.cursor)?;
+        self.advance(1, 1);
+        let mut is_closed = self.take(closer);
+        while !is_closed {
+            if form == Form::Map {
+                if self.peek() != Some(b'"') {
+                    return Err(self.expected("a key in double quotes"));
+                }
+                self.string(builder)?;
+                if !self.take(b':') {
+                    return Err(self.expected("a colon"));
                 }
             }
-        };
-    }
-}
-
-impl<I: Iterator<Item = String>> Read for Tracker<'_, I> {
-    #[inline]
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(slot) = buffer.first_mut() else { return Ok(0) };
-        loop {
-            if let Some(byte) = self.bytes.next() {
-                self.pass(byte);
-                *slot = byte;
-                return Ok(1);
+            self.value(builder)?;
+            is_closed = !self.take(b',');
+            if is_closed && !self.take(closer) {
+                return Err(self.expected("a comma or a closing bracket"));
             }
-            let Some(chunk) = self.chunks.next() else { return Ok(0) };
-            self.bytes = chunk.into_bytes().into_iter();
+        }
+        Ok(builder.close(false)?)
+    }
+
+    fn string(&mut self, builder: &mut Builder<'_, '_>) -> Result<usize, Failure> {
+        let (mut length, mut has_escapes) = (1, false);
+        loop {
+            length = self.find(length, |byte| matches!(byte, b'"' | b'\\' | b'\n'));
+            match self.text.as_bytes().get(self.at + length) {
+                Some(b'"') => break,
+                Some(b'\\') => (length, has_escapes) = (length + 2, true),
+                _ => return Err(self.expected("a closing quote for this string")),
+            }
+        }
+        let quoted = &self.text[self.at..=self.at + length];
+        let index = if has_escapes {
+            let text: String =
+                serde_json::from_str(quoted).map_err(|_| self.expected("valid escapes in this string"))?;
+            builder.scalar(Form::Quoted, &text, self.cursor)?
+        } else {
+            builder.scalar(Form::Quoted, &quoted[1..length], self.cursor)?
+        };
+        self.advance(length + 1, if quoted.is_ascii() { length + 1 } else { quoted.chars().count() });
+        Ok(index)
+    }
+
+    fn literal(&mut self, builder: &mut Builder<'_, '_>) -> Result<usize, Failure> {
+        let length = self.find(0, |byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'+' | b'-' | b'.'));
+        let text = &self.text[self.at..self.at + length];
+        let form = match text {
+            "null" => Form::Null,
+            "true" | "false" => Form::Plain,
+            _ if text.parse::<f64>().is_ok() => Form::Plain,
+            _ => return Err(self.expected("a value")),
+        };
+        let index = builder.scalar(form, text, self.cursor)?;
+        self.advance(length, length);
+        Ok(index)
+    }
+
+    /// Skips white space, and returns the byte after it.
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            let spaces = self.find(0, |byte| !matches!(byte, b' ' | b'\t' | b'\r'));
+            self.advance(spaces, spaces);
+            let byte = *self.text.as_bytes().get(self.at)?;
+            if byte != b'\n' {
+                return Some(byte);
+            }
+            self.at += 1;
+            self.cursor = Position { line: self.cursor.line.saturating_add(1), column: 1 };
         }
     }
-}
 
-/// Passes what `serde_json` reads on to the builder.
-struct Feed<'f, 'b, 's> {
-    builder: &'f mut Builder<'b, 's>,
-    token: &'f Cell<Position>,
-    /// Kept here because serde's errors carry only text.
-    failure: Option<InputError>,
-}
-
-impl Feed<'_, '_, '_> {
-    fn step<E: de::Error>(&mut self, step: impl FnOnce(&mut Builder<'_, '_>, Position) -> Result<()>) -> Result<(), E> {
-        step(self.builder, self.token.get()).map_err(|error| {
-            self.failure = Some(error);
-            E::custom("")
-        })
+    fn take(&mut self, byte: u8) -> bool {
+        let is_next = self.peek() == Some(byte);
+        self.advance(is_next.into(), is_next.into());
+        is_next
     }
 
-    fn scalar<E: de::Error>(&mut self, form: Form, text: &str) -> Result<(), E> {
-        self.step(|builder, position| builder.scalar(form, text, position).and_then(|index| builder.finish(index)))
+    fn advance(&mut self, bytes: usize, characters: usize) {
+        self.at += bytes;
+        self.cursor.column = self.cursor.column.saturating_add(characters as u32);
     }
 
-    fn close<E: de::Error>(&mut self) -> Result<(), E> {
-        self.step(|builder, _| builder.close(false).and_then(|index| builder.finish(index)))
-    }
-
-    fn explain(&mut self, error: &serde_json::Error) -> InputError {
-        self.failure.take().unwrap_or_else(|| {
-            let remedy = "check the commas, quotes and brackets, and that the file was not cut short";
-            InputError::new(format!("not valid JSON: {error}"), remedy).at(self.token.get())
-        })
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for &mut Feed<'_, '_, '_> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for &mut Feed<'_, '_, '_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any value")
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
-        self.scalar(Form::Null, "")
-    }
-
-    fn visit_bool<E: de::Error>(self, value: bool) -> Result<(), E> {
-        self.scalar(Form::Plain, if value { "true" } else { "false" })
-    }
-
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<(), E> {
-        self.scalar(Form::Plain, &value.to_string())
-    }
-
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<(), E> {
-        self.scalar(Form::Plain, &value.to_string())
-    }
-
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<(), E> {
-        self.scalar(Form::Plain, &value.to_string())
-    }
-
-    fn visit_str<E: de::Error>(self, value: &str) -> Result<(), E> {
-        self.scalar(Form::Quoted, value)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        self.step(|builder, position| builder.open(Form::List, position))?;
-        while items.next_element_seed(&mut *self)?.is_some() {}
-        self.close()
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        self.step(|builder, position| builder.open(Form::Map, position))?;
-        while entries.next_key_seed(&mut *self)?.is_some() {
-            entries.next_value_seed(&mut *self)?;
+    /// How far ahead, but no nearer than `from`, the first byte that `stops` or else the end of the source is.
+    #[inline]
+    fn find(&mut self, mut from: usize, stops: impl Fn(u8) -> bool) -> usize {
+        loop {
+            let unseen = self.text.as_bytes().get(self.at + from..).unwrap_or_default();
+            if let Some(distance) = unseen.iter().position(|byte| stops(*byte)) {
+                return from + distance;
+            }
+            from += unseen.len();
+            if !self.read_more() {
+                return from;
+            }
         }
-        self.close()
+    }
+
+    #[cold]
+    fn read_more(&mut self) -> bool {
+        let Some(chunk) = self.rest.next() else { return false };
+        if self.at > 0 {
+            (self.text, self.at) = (Cow::Owned(self.text[self.at..].to_owned()), 0);
+        }
+        self.text.to_mut().push_str(&chunk);
+        true
+    }
+
+    fn expected(&self, what: &str) -> Failure {
+        let remedy = "check the commas, quotes and brackets, and that the file was not cut short";
+        Failure::Syntax(InputError::new(format!("not valid JSON: expected {what}"), remedy).at(self.cursor))
     }
 }

@@ -20,6 +20,7 @@ pub(crate) use value::closest;
 
 use crate::error::{InputError, Result};
 use crate::limits;
+use json::Failure;
 use text::Text;
 use tree::Builder;
 
@@ -31,13 +32,29 @@ pub(crate) fn read(name: &str, source: impl Read, sink: &mut Sink<'_>) -> Result
     let mut text = Text::new(source);
     let head = text.head().map_err(|error| error.in_file(name, ""))?;
     let mut builder = Builder::new(sink, text.unclaimed_bytes());
-    let parsed = match (text.is_finished(), json::is_json(&head, text.is_finished())) {
-        (_, true) => json::parse(&head, &mut text, &mut builder),
-        (true, false) => yaml::parse_whole(&head, &mut builder),
-        (false, false) => yaml::parse_stream(&head, &mut text, &mut builder),
-    };
+    let parsed = parse(&head, &mut text, &mut builder);
     // A failed read looks to the parser like the end of the text, so it explains whatever followed.
     text.failure().map_or(parsed, Err).map_err(|error| error.in_file(name, &head))
+}
+
+/// YAML can begin with a bracket too, which only shows when it fails to parse as JSON.
+fn parse(head: &str, text: &mut Text<impl Read>, builder: &mut Builder<'_, '_>) -> Result<()> {
+    let is_whole = text.is_finished();
+    if !head.trim_start().starts_with(['{', '[']) {
+        return if is_whole { yaml::parse_whole(head, builder) } else { yaml::parse_stream(head, text, builder) };
+    }
+    match json::parse(head, text, builder) {
+        Err(Failure::Syntax(as_json)) if is_whole => {
+            builder.start_over();
+            // The parser that got further had the right idea of the format.
+            yaml::parse_whole(head, builder).map_err(|as_yaml| {
+                let yaml_got_further = as_yaml.position() > as_json.position() || builder.has_gone_further();
+                if yaml_got_further { as_yaml } else { as_json }
+            })
+        }
+        Err(Failure::Syntax(error) | Failure::Other(error)) => Err(error),
+        Ok(()) => Ok(()),
+    }
 }
 
 /// Like [`read`], for a file or, if the path is `-`, standard input.

@@ -130,11 +130,23 @@ pub(super) struct Builder<'b, 's> {
     sink: &'b mut Sink<'s>,
     unclaimed_bytes: Rc<Cell<usize>>,
     objects: usize,
+    /// How many objects the sink took before the builder started over.
+    already_taken: usize,
 }
 
 impl<'b, 's> Builder<'b, 's> {
     pub fn new(sink: &'b mut Sink<'s>, unclaimed_bytes: Rc<Cell<usize>>) -> Self {
-        Self { tree: Tree::default(), open: Vec::new(), sink, unclaimed_bytes, objects: 0 }
+        Self { tree: Tree::default(), open: Vec::new(), sink, unclaimed_bytes, objects: 0, already_taken: 0 }
+    }
+
+    /// Prepares for the same text from another parser. The sink sees no object twice.
+    pub fn start_over(&mut self) {
+        self.already_taken = self.objects;
+        (self.tree, self.open, self.objects) = Default::default();
+    }
+
+    pub fn has_gone_further(&self) -> bool {
+        self.objects > self.already_taken
     }
 
     /// Adds a scalar, and returns its index for [`Builder::finish`].
@@ -189,7 +201,7 @@ impl<'b, 's> Builder<'b, 's> {
             return Err(InputError::new(message, "leave out the kinds that have no bearing on scheduling"));
         }
         let is_emptied_array = index == 0 && form == Form::List;
-        if form != Form::Null && !is_emptied_array {
+        if form != Form::Null && !is_emptied_array && self.has_gone_further() {
             (self.sink)(Value::new(tree, index), list)?;
         }
         self.tree.truncate(index);

@@ -197,7 +197,10 @@ impl<'a> Value<'a> {
 /// The candidate that `word` looks like a misspelling of.
 pub(crate) fn closest<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
     let allowed = if word.len() > 5 { 2 } else { 1 };
-    let near = candidates.into_iter().filter(|candidate| candidate.len().abs_diff(word.len()) <= allowed);
+    let initial = |text: &str| text.bytes().next().map(|byte| byte.to_ascii_lowercase());
+    let near = candidates
+        .into_iter()
+        .filter(|candidate| initial(candidate) == initial(word) && candidate.len().abs_diff(word.len()) <= allowed);
     near.map(|candidate| (strsim::osa_distance(&word.to_lowercase(), &candidate.to_lowercase()), candidate))
         .filter(|(distance, _)| *distance <= allowed)
         .min()

@@ -41,7 +41,7 @@ impl<'o> Reader<'o> {
     pub fn new(other: &'o mut Other<'o>) -> Self {
         Self {
             other,
-            decoder: Decoder::for_files(),
+            decoder: Decoder::default(),
             admission: Admission::default(),
             objects: IndexMap::default(),
             workloads: IndexMap::default(),
@@ -54,6 +54,9 @@ impl<'o> Reader<'o> {
 
     /// `stray_in` is the file, if it was found in a folder and so may hold other things than manifests.
     pub fn add(&mut self, object: Value<'_>, list: Option<Value<'_>>, stray_in: Option<&Path>) -> Result<()> {
+        if object.entries().is_ok_and(|mut entries| entries.next().is_none()) {
+            return Ok(());
+        }
         let of_list = |field| list.and_then(|list| list.get(field).text().ok().flatten());
         let implied_kind = of_list("kind").and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
         let Some(kind) = object.get("kind").nonempty().ok().flatten().or(implied_kind) else {
@@ -63,11 +66,18 @@ impl<'o> Reader<'o> {
             self.warn("skipped files that hold no Kubernetes objects", file.display().to_string());
             return Ok(());
         };
-        if kind.ends_with("List") && object.get("items").exists() {
+        if kind == "List" || (kind.ends_with("List") && object.get("items").exists()) {
             return object.get("items").items()?.try_for_each(|item| self.add(item, Some(object), stray_in));
         }
         let api_version = object.get("apiVersion").text()?.or(of_list("apiVersion")).unwrap_or_default();
-        self.add_object(Foreign { api_version, kind, object }).map_err(|error| error.about(subject(kind, object)))
+        // What an API server has stored may have fields newer than Tenon. NodePools are the exception: people start
+        // theirs from a dump, and a field dropped from one is costly.
+        self.decoder.validates = kind == "NodePool" || !object.at("metadata.uid").exists();
+        self.add_object(Foreign { api_version, kind, object }).map_err(|error| error.about(subject(kind, object)))?;
+        for slip in std::mem::take(&mut self.decoder.slips) {
+            self.warn("ignored fields that Kubernetes does not have", format!("{} {slip}", subject(kind, object)));
+        }
+        Ok(())
     }
 
     fn add_object(&mut self, found: Foreign<'_>) -> Result<()> {
