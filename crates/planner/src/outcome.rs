@@ -1,9 +1,10 @@
-use std::fmt;
 use std::sync::Arc;
 
 use tenon_model::{
     DaemonSet, HourlyPrice, InstanceType, Labels, Name, NodePool, Offering, Pod, Requirement, Resources,
 };
+
+use crate::Reason;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -67,15 +68,4 @@ pub struct Placement {
 pub struct Unschedulable {
     pub pods: Vec<Arc<Pod>>,
     pub reason: Reason,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reason {
-    NoPools,
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("no NodePool is ready")
-    }
 }

@@ -1,0 +1,150 @@
+//! The cutting-stock problem at the planner's heart: the cheapest nodes that hold given numbers of pods.
+//!
+//! It knows sizes, which offers each lot of pods may use, rules within one node, and quotas. Start at [`pack`].
+
+mod classes;
+mod dive;
+mod exact;
+mod knapsack;
+mod merge;
+mod relaxation;
+mod shelf;
+mod simplex;
+mod tally;
+
+use std::rc::Rc;
+
+pub use shelf::undominated;
+pub use tally::HostRules;
+
+use crate::market::Mask;
+use crate::supply::Draw;
+use crate::{Effort, axes};
+use dive::Dive;
+use knapsack::Knapsack;
+use tally::Tally;
+
+pub fn tune(name: &'static str, default: f64) -> f64 {
+    thread_local! { static SEEN: std::cell::RefCell<rustc_hash::FxHashMap<&'static str, Option<f64>>> = Default::default(); }
+    SEEN.with_borrow_mut(|seen| {
+        *seen.entry(name).or_insert_with(|| std::env::var(name).ok().and_then(|v| v.parse().ok()))
+    })
+    .unwrap_or(default)
+}
+
+/// Interchangeable pods.
+pub struct Lot<'a> {
+    pub size: &'a [i64],
+    pub count: u32,
+    /// The offers that they may use. Lots with equal masks should share them.
+    pub mask: Rc<Mask>,
+    pub rules: &'a HostRules,
+    /// Pods that quotas leave out here have no other NodePool to go to.
+    pub last_chance: bool,
+}
+
+/// An offer, as far as packing goes.
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    pub offer: usize,
+    pub cost: u64,
+    pub room: &'a [i64],
+    pub draws: &'a [Draw],
+}
+
+impl Item<'_> {
+    pub fn is_within(&self, quotas: &[i64]) -> bool {
+        self.draws.iter().all(|draw| draw.amount <= quotas[draw.quota])
+    }
+}
+
+#[derive(Clone)]
+pub struct Bin<'a> {
+    pub item: Item<'a>,
+    /// Lots, and how many pods of each.
+    pub pods: Vec<(usize, u32)>,
+}
+
+/// Limits on work, counted in steps.
+#[derive(Clone, Copy)]
+struct Budget {
+    rows: usize,
+    work: usize,
+    exact_work: usize,
+}
+
+impl Budget {
+    fn new(effort: Effort, pods: usize) -> Self {
+        match effort {
+            Effort::Quick => Self { rows: 24, work: 60_000, exact_work: 10_000 },
+            Effort::Normal => Self {
+                rows: (tune("ROWS", 48.0) as usize + pods / 100).min(tune("MAXROWS", 128.0) as usize),
+                work: (tune("WORK", 1e6) as usize + 1000 * pods).min(tune("MAXWORK", 12e6) as usize),
+                exact_work: 200_000,
+            },
+        }
+    }
+}
+
+/// Packs as many pods as `quotas` allow, and takes what it buys from them. `items` are in order of cost.
+pub fn pack<'a>(items: &[Item<'a>], lots: &[Lot<'a>], quotas: &mut [i64], effort: Effort) -> Vec<Bin<'a>> {
+    let counts: Vec<u32> = lots.iter().map(|lot| lot.count).collect();
+    let budget = Budget::new(effort, counts.iter().map(|&count| count as usize).sum());
+    let solve = |items: Vec<Item<'a>>| {
+        let items = undominated(&items, lots, &counts);
+        let bins = Dive::new(&items, lots, counts.clone(), quotas, &mut Knapsack::default()).run(budget);
+        let mut left = remainder(&bins, quotas);
+        merge::merge(bins, &items, lots, &mut left)
+    };
+    let affordable = || items.iter().copied().filter(|item| item.is_within(quotas));
+
+    // Most limits are far away, and the problem is much smaller without them.
+    let mut bins = solve(affordable().map(|item| Item { draws: &[], ..item }).collect());
+    for bin in &mut bins {
+        bin.item = items[items.partition_point(|item| item.offer < bin.item.offer)];
+    }
+    if !are_within(&bins, quotas) {
+        bins = solve(affordable().collect());
+    }
+    quotas.copy_from_slice(&remainder(&bins, quotas));
+    bins
+}
+
+fn remainder(bins: &[Bin], quotas: &[i64]) -> Vec<i64> {
+    let mut left = quotas.to_vec();
+    bins.iter().flat_map(|bin| bin.item.draws).for_each(|draw| left[draw.quota] -= draw.amount);
+    left
+}
+
+/// A quota that was overdrawn already counts only if the bins draw on it.
+fn are_within(bins: &[Bin], quotas: &[i64]) -> bool {
+    remainder(bins, quotas).iter().zip(quotas).all(|(left, before)| *left >= 0 || left == before)
+}
+
+fn total_cost(bins: &[Bin]) -> u64 {
+    bins.iter().map(|bin| bin.item.cost).sum()
+}
+
+fn load(lots: &[Lot], pods: &[(usize, u32)]) -> Vec<i64> {
+    let mut load = vec![0; lots[0].size.len()];
+    pods.iter().for_each(|&(lot, count)| axes::add(&mut load, lots[lot].size, count));
+    load
+}
+
+/// The cheapest `allowed` item that holds all these pods together.
+fn cheapest_item<'a>(
+    items: &[Item<'a>],
+    lots: &[Lot],
+    pods: &[(usize, u32)],
+    allowed: impl Fn(&Item) -> bool,
+) -> Option<Item<'a>> {
+    let load = load(lots, pods);
+    let suits = |item: &&Item| {
+        axes::fits(&load, item.room)
+            && pods.iter().all(|&(lot, _)| lots[lot].mask.contains(item.offer))
+            && allowed(item)
+    };
+    let item = items.iter().find(suits)?;
+    let mut tally = Tally::default();
+    pods.iter().all(|&(lot, count)| tally.try_add(lots[lot].rules, count)).then_some(*item)
+}
