@@ -11,9 +11,11 @@ pub mod encode;
 mod error;
 mod limits;
 mod manifests;
+mod scenario;
 
 pub use catalog::{embedded_catalog, export_catalog, parse_catalog, read_catalog};
 pub use decode::Decoder;
 pub use document::Value;
 pub use error::InputError;
 pub use manifests::{Foreign, Manifests};
+pub use scenario::read_scenario;

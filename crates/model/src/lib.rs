@@ -19,6 +19,7 @@ mod pool;
 mod quantity;
 mod requirement;
 mod resources;
+mod scenario;
 mod storage;
 mod taint;
 mod workload;
@@ -41,6 +42,7 @@ pub use pool::{Budget, ClassRef, ConsolidationPolicy, Disruption, NodeClass, Nod
 pub use quantity::{Quantity, QuantityError};
 pub use requirement::{Operator, Requirement, RequirementError};
 pub use resources::Resources;
+pub use scenario::{Action, Scenario, ScenarioEvent};
 pub use storage::{CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim};
 pub use taint::{Taint, TaintEffect, Toleration};
 pub use workload::{ClaimTemplate, Concurrency, DaemonSet, Pacing, PodTemplate, Workload, WorkloadKind};

@@ -8,6 +8,7 @@ mod output;
 mod plan;
 mod planning;
 mod run;
+mod simulate;
 mod snapshot;
 
 use std::process::ExitCode;
@@ -26,6 +27,8 @@ struct Cli {
 enum Command {
     /// Find the cheapest nodes for the pods in some manifests
     Plan(plan::Args),
+    /// Run the autoscaler on some manifests in virtual time
+    Simulate(simulate::Args),
     /// List, filter or export instance types and their prices
     Catalog(catalog::Args),
     /// Autoscale a live cluster
@@ -39,6 +42,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse_from(run::with_double_dashes(std::env::args_os())).command {
         Command::Plan(args) => plan::run(&args),
+        Command::Simulate(args) => simulate::run(&args),
         Command::Catalog(args) => catalog::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Crds => output::print_text(&tenon_api::crds::ALL.join("---\n")),

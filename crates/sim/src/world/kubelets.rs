@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tenon_control::protocol::Target;
 use tenon_model::{
-    Catalog, Condition, ConditionStatus, CsiNode, Kind, Meta, Node, Object, Pod, PodPhase, SignedDuration, Taint,
-    TaintEffect, keys, parse_duration,
+    Catalog, Condition, ConditionStatus, Conditions, CsiNode, Kind, Meta, Name, Node, Object, Pod, PodPhase,
+    SignedDuration, Taint, TaintEffect, Timestamp, keys, parse_duration,
 };
 
 use super::env::{Env, Event};
@@ -22,6 +22,12 @@ pub(super) struct Kubelets {
 
 pub(super) fn not_ready_taint() -> Taint {
     Taint::new("node.kubernetes.io/not-ready", "", TaintEffect::NoSchedule)
+}
+
+pub(crate) fn set_ready(conditions: &mut Conditions, since: Option<Timestamp>, observed_generation: i64) {
+    let (kind, status) = (Name::from("Ready"), ConditionStatus::True);
+    conditions.0.retain(|condition| condition.kind != kind);
+    conditions.0.push(Condition { reason: kind.clone(), kind, status, message: "".into(), since, observed_generation });
 }
 
 impl Kubelets {
@@ -82,15 +88,7 @@ impl Kubelets {
         let Ok(Object::Node(node)) = env.store.find(node) else { return };
         let mut node = (**node).clone();
         node.taints.retain(|taint| taint.key != not_ready_taint().key);
-        node.conditions.0.retain(|condition| &*condition.kind != "Ready");
-        node.conditions.0.push(Condition {
-            kind: "Ready".into(),
-            status: ConditionStatus::True,
-            reason: "KubeletReady".into(),
-            message: "".into(),
-            since: Some(env.now()),
-            observed_generation: 0,
-        });
+        set_ready(&mut node.conditions, Some(env.now()), 0);
         let instance_type = node.meta.labels.get(keys::INSTANCE_TYPE).and_then(|name| self.catalog.get(name));
         if let Some(limits) = instance_type.map(|own| &own.attach_limits).filter(|limits| !limits.is_empty()) {
             let owners = vec![owner_reference("v1", "Node", &node.meta)];

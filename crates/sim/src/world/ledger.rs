@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tenon_control::cloud::{CloudReply, CloudRequest};
 use tenon_control::protocol::Write;
-use tenon_model::{Catalog, HourlyPrice, Labels, Name, Node, Object, PodPhase, SignedDuration, Timestamp};
+use tenon_model::{Catalog, HourlyPrice, Labels, Name, Node, Object, Pod, PodPhase, SignedDuration, Timestamp};
 
 use super::store::{Delta, Store};
 
@@ -15,10 +15,25 @@ pub struct Lease {
     /// Of its NodeClaim, or of the Node if it was given as one.
     pub name: Name,
     pub labels: Labels,
-    /// `None` if the catalog does not have it.
-    pub price: Option<HourlyPrice>,
+    /// Zero if the catalog does not have it.
+    pub price: HourlyPrice,
     pub launched: Timestamp,
     pub terminated: Option<Timestamp>,
+}
+
+/// The cluster at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gauge {
+    /// Launched and not yet terminated.
+    pub machines: usize,
+    pub cost: HourlyPrice,
+    /// Without DaemonSets' pods.
+    pub running: i64,
+    pub pending: i64,
+    /// CPU and memory that bound pods request.
+    pub requested: [i64; 2],
+    /// CPU and memory of the Nodes.
+    pub allocatable: [i64; 2],
 }
 
 #[derive(Debug)]
@@ -28,22 +43,47 @@ pub struct Ledger {
     /// From creation to running, for each pod that has started. DaemonSets' pods are left out, here and below.
     pub waits: Vec<SignedDuration>,
     pub evictions: u64,
+    pub gauge: Gauge,
     catalog: Arc<Catalog>,
-    /// Indices into `leases`, by provider ID.
+    /// The open leases, by provider ID.
     by_id: FxHashMap<Name, usize>,
+}
+
+impl Gauge {
+    pub(crate) fn is_pending(pod: &Pod) -> bool {
+        pod.status.phase == PodPhase::Pending && pod.is_active()
+    }
+
+    fn count(&mut self, object: &Object, sign: i64) {
+        let (totals, resources) = match object {
+            Object::Node(node) => (&mut self.allocatable, &node.allocatable),
+            Object::Pod(pod) => {
+                if !pod.is_daemon() {
+                    self.running += sign * i64::from(pod.status.phase == PodPhase::Running && pod.is_active());
+                    self.pending += sign * i64::from(Self::is_pending(pod));
+                }
+                if pod.node.is_none() || pod.is_terminal() {
+                    return;
+                }
+                (&mut self.requested, &pod.shape.requests)
+            }
+            _ => return,
+        };
+        for (total, amount) in totals.iter_mut().zip([resources.cpu(), resources.memory()]) {
+            *total = total.saturating_add(sign * amount);
+        }
+    }
 }
 
 impl Ledger {
     pub(super) fn new(catalog: Arc<Catalog>) -> Self {
-        Self { leases: Vec::new(), waits: Vec::new(), evictions: 0, catalog, by_id: FxHashMap::default() }
-    }
-
-    /// The price of the machines that are running.
-    pub fn cost_per_hour(&self) -> HourlyPrice {
-        self.leases.iter().filter(|lease| lease.terminated.is_none()).filter_map(|lease| lease.price).sum()
+        let (leases, waits, gauge, by_id) = Default::default();
+        Self { leases, waits, evictions: 0, gauge, catalog, by_id }
     }
 
     pub(super) fn observe(&mut self, now: Timestamp, delta: &Delta) {
+        delta.before.iter().for_each(|before| self.gauge.count(before, -1));
+        self.gauge.count(&delta.object, delta.exists.into());
         match &delta.object {
             Object::Node(node) if !delta.exists => self.close(now, id_of(node)),
             Object::Node(node) if delta.before.is_none() => {
@@ -77,7 +117,9 @@ impl Ledger {
 
     fn open(&mut self, now: Timestamp, id: &Name, name: &Name, labels: &Labels) {
         self.by_id.entry(id.clone()).or_insert_with(|| {
-            let price = self.catalog.price_of(labels);
+            let price = self.catalog.price_of(labels).unwrap_or_default();
+            self.gauge.machines += 1;
+            self.gauge.cost += price;
             self.leases.push(Lease {
                 name: name.clone(),
                 labels: labels.clone(),
@@ -90,8 +132,10 @@ impl Ledger {
     }
 
     fn close(&mut self, now: Timestamp, id: &Name) {
-        if let Some(index) = self.by_id.remove(id) {
-            self.leases[index].terminated = Some(now);
+        if let Some(lease) = self.by_id.remove(id).map(|index| &mut self.leases[index]) {
+            lease.terminated = Some(now);
+            self.gauge.machines -= 1;
+            self.gauge.cost = self.gauge.cost.saturating_sub(lease.price);
         }
     }
 }

@@ -27,13 +27,15 @@ use tenon_model::{
 };
 
 use crate::SimulatedCloud;
+pub(crate) use cron::Schedule;
 use daemons::Daemons;
 use driver::Driver;
 use env::{Env, Event};
 pub use faults::Faults;
 use kubelets::Kubelets;
 pub use kubelets::RUN_TIME;
-pub use ledger::{Lease, Ledger};
+pub(crate) use kubelets::set_ready;
+pub use ledger::{Gauge, Lease, Ledger};
 use queue::Queue;
 use store::{Delta, target};
 use workloads::Workloads;
@@ -223,6 +225,10 @@ impl World {
 
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
+    }
+
+    pub(crate) fn into_ledger(self) -> Ledger {
+        self.ledger
     }
 
     /// What the controllers have said, but for debug messages.
