@@ -14,6 +14,9 @@ pub const LOG_DETAILS: &str = "details";
 const SOURCE: &str = "karpenter";
 
 pub(crate) fn log(notice: &Notice, class: Resource) {
+    // Log pipelines written for Karpenter look for this message, with the reason under `error`.
+    let is_unschedulable = notice.event == Some("FailedScheduling");
+    let message = if is_unschedulable { "could not schedule pod" } else { &notice.message };
     let details = || {
         let mut fields: Map<_, _> = notice.fields.iter().map(|(key, value)| (key.to_string(), json!(value))).collect();
         if let Some(object) = &notice.object {
@@ -23,9 +26,11 @@ pub(crate) fn log(notice: &Notice, class: Resource) {
             }
             fields.insert(Resource::of(object.kind, class).kind.into(), name);
         }
+        if is_unschedulable {
+            fields.insert("error".into(), json!(notice.message));
+        }
         Value::from(fields).to_string()
     };
-    let message = &notice.message;
     match notice.severity {
         Severity::Debug => tracing::debug!({ LOG_DETAILS } = details(), "{message}"),
         Severity::Info => tracing::info!({ LOG_DETAILS } = details(), "{message}"),
