@@ -13,6 +13,8 @@ pub const ALIAS_BYTES: usize = 256 << 20;
 pub const ALIAS_GROWTH: usize = 50;
 /// Documents and List items in one source, skipped kinds included.
 pub const OBJECTS: usize = 5_000_000;
+/// The resource names in one list of requests, limits or capacity.
+pub const RESOURCE_NAMES: usize = 1000;
 /// Pods and replicas together.
 pub const PODS: u64 = 1_000_000;
 /// The offerings of a catalog file.

@@ -36,6 +36,9 @@ enum Format {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     let Input { mut manifests, catalog } = args.input.load(|_| Ok(false))?;
+    if let Some(warning) = manifests.drop_unusable_pools() {
+        output::warn(&warning);
+    }
     let pending = manifests.pending_pods();
     let options = args.planning.options();
     // The process is about to end, which frees a large problem faster than dropping it would.

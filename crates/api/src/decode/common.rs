@@ -7,6 +7,7 @@ use tenon_model::{
 use super::Decoder;
 use crate::document::Value;
 use crate::error::Result;
+use crate::limits;
 
 /// The domains of the annotations that matter on a pod. Others can be large, and differ between replicas.
 const POD_ANNOTATION_DOMAINS: [&str; 4] =
@@ -46,6 +47,10 @@ impl Decoder {
     }
 
     pub(crate) fn resources(&mut self, map: Value<'_>) -> Result<Resources> {
+        if map.entries()?.nth(limits::RESOURCE_NAMES).is_some() {
+            let problem = format!("more than the limit of {} resources", limits::RESOURCE_NAMES);
+            return Err(map.invalid(problem, "check the indentation of what follows it"));
+        }
         map.entries()?
             .map(|(name, value)| {
                 Ok((self.interner.name(name), Resources::amount(name, value.quantity()?.unwrap_or_default())))

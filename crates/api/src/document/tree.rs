@@ -166,8 +166,7 @@ impl<'b, 's> Builder<'b, 's> {
 
     pub fn open(&mut self, form: Form, position: Position) -> Result<()> {
         if self.open.len() == limits::NESTING {
-            let message = format!("values are nested deeper than the limit of {} levels", limits::NESTING);
-            return Err(InputError::new(message, "check the brackets and the indentation").at(position));
+            return Err(too_deep().at(position));
         }
         self.open.push(self.tree.nodes.len());
         self.tree.push(form, 0, "", position);
@@ -226,4 +225,9 @@ impl<'b, 's> Builder<'b, 's> {
         let message = format!("one object is larger than the limit of {values} values or {mebibytes} MiB");
         Err(InputError::new(message, "split it up, and check that its aliases do not multiply").at(position))
     }
+}
+
+pub(super) fn too_deep() -> InputError {
+    let message = format!("values are nested deeper than the limit of {} levels", limits::NESTING);
+    InputError::new(message, "check the brackets and the indentation")
 }

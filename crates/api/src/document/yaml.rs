@@ -1,7 +1,7 @@
-use granit_parser::{BorrowedInput, Event, Marker, Options, Parser, ScalarStyle, ScanError, Tag};
+use granit_parser::{BorrowedInput, ErrorKind, Event, Marker, Options, Parser, ScalarStyle, ScanError, Tag};
 use rustc_hash::FxHashMap;
 
-use super::tree::{Builder, Form, Tree};
+use super::tree::{Builder, Form, Tree, too_deep};
 use crate::error::{InputError, Position, Result};
 use crate::limits;
 
@@ -73,6 +73,9 @@ fn position_of(marker: &Marker) -> Position {
 }
 
 fn syntax_error(error: &ScanError) -> InputError {
+    if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
+        return too_deep().at(position_of(error.marker()));
+    }
     let remedy = "check the indentation (spaces, not tabs), quotes and brackets here and just above; \
                   render a Helm chart with `helm template` first";
     InputError::new(format!("not valid YAML or JSON: {}", error.info()), remedy).at(position_of(error.marker()))

@@ -10,7 +10,7 @@ mod storage;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tenon_model::{Catalog, Pod, Snapshot, Workload};
+use tenon_model::{Catalog, ConditionStatus, Pod, Snapshot, Workload};
 
 use crate::catalog::default_pool;
 use crate::document::{self, Value};
@@ -84,6 +84,16 @@ impl Manifests {
             self.warnings.push(format!("no NodePool given; assuming a default NodePool: {summary}"));
             self.cluster.pools.push(Arc::new(pool));
         }
+    }
+
+    /// Drops the NodePools that a dump shows to be deleting or not ready, and returns the warning that says so.
+    pub fn drop_unusable_pools(&mut self) -> Option<String> {
+        let unusable = self.cluster.pools.extract_if(.., |pool| {
+            let ready = pool.status.conditions.get("Ready");
+            pool.meta.is_deleting() || ready.is_some_and(|ready| ready.status == ConditionStatus::False)
+        });
+        let names: Vec<_> = unusable.map(|pool| pool.meta.name.clone()).collect();
+        (!names.is_empty()).then(|| format!("left out NodePools that are deleting or not Ready: {}", some_of(names)))
     }
 
     /// For each pod of the cluster, the index of the workload that it belongs to, directly or through another.

@@ -54,7 +54,8 @@ impl<'o> Reader<'o> {
 
     /// `stray_in` is the file, if it was found in a folder and so may hold other things than manifests.
     pub fn add(&mut self, object: Value<'_>, list: Option<Value<'_>>, stray_in: Option<&Path>) -> Result<()> {
-        if object.entries().is_ok_and(|mut entries| entries.next().is_none()) {
+        // An empty map, or what Helm prints before a chart that it pulled from a registry.
+        if object.entries().is_ok_and(|mut entries| entries.all(|(key, _)| matches!(key, "Pulled" | "Digest"))) {
             return Ok(());
         }
         let of_list = |field| list.and_then(|list| list.get(field).text().ok().flatten());
@@ -114,6 +115,8 @@ impl<'o> Reader<'o> {
         let has_pods = object.at("spec.template.spec.containers").items().is_ok_and(|mut all| all.next().is_some());
         if has_pods {
             self.warn("did not count the pods of kinds that Tenon does not know", subject(kind, object));
+        } else if kind == "Kustomization" && kinds::group_of(api_version) == "kustomize.config.k8s.io" {
+            self.warn("did not apply what only `kubectl kustomize` can render", subject(kind, object));
         } else if matches!(kinds::group_of(api_version), "karpenter.sh" | "kaito.sh" | "autoscaling.x-k8s.io") {
             self.warn("skipped objects that this command does not read", subject(kind, object));
         }

@@ -88,8 +88,8 @@ fn input_past_a_limit_is_refused() {
     };
     for (text, part) in [
         (format!("a0: &a0 x\n{aliases}"), "aliases"),
-        ("[".repeat(100_000), "limit"),
-        ("[".repeat(200) + &"]".repeat(200), "limit"),
+        ("[".repeat(100_000), "limit of 128 levels"),
+        ("{a: ".repeat(300), "limit of 128 levels"),
         ("- ".repeat(200), "limit of 128 levels"),
         (workload("Deployment", "replicas: 2000000000,", CONTAINERS), "limit of 1000000 pods"),
         (many("name: a") + &many("name: b"), "1200000 pods"),

@@ -53,6 +53,7 @@ fn empty_documents_and_unrelated_kinds_are_skipped() {
     assert_like_clean(format!(
         "---\n# Source: chart/empty.yaml\n---\n\n---\n{{}}\n---\n{unrelated}\n---\n{CLEAN}...\n---\nnull\n"
     ));
+    assert_like_clean(format!("Pulled: charts.example/web:1\nDigest: sha256:00\n---\n{CLEAN}"));
     assert!(pending("").is_empty());
 }
 

@@ -57,3 +57,12 @@ fn overlays_change_prices_by_amount_or_share() {
         assert_eq!(read(overlay).cluster.overlays[0].price, Some(expected));
     }
 }
+
+#[test]
+fn only_a_pool_known_to_be_unready_is_unusable() {
+    let unready =
+        pool("", "").replace("name: general}", "name: broken}, status: {conditions: [{type: Ready, status: 'False'}]}");
+    let mut manifests = read(unready + &pool("", ""));
+    assert_mentions(&manifests.drop_unusable_pools().unwrap(), &["not Ready: broken"]);
+    assert_eq!(manifests.cluster.pools.len(), 1);
+}
