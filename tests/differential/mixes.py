@@ -108,7 +108,8 @@ class Generator:
         labels = {"app": self.dice.choice(APPS), "revision": self.dice.choice(["1", "2"])}
         return {"namespace": self.dice.choice(["default"] * 6 + list(NAMESPACES)), "labels": labels}
 
-    def pool(self, name):
+    def pool(self, name, is_general):
+        """A general pool is seldom closed to a pod, so that most mixes have much to place."""
         dice = self.dice
         labels = self.custom_labels(0.25)
         keys = [key for key in MACHINE_LABELS if dice.chance(0.2)]
@@ -116,13 +117,14 @@ class Generator:
         node = {
             "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"},
             "requirements": [requirement(dice, key) for key in keys],
-            **dice.optional(0.25, taints=[taint(dice)], startupTaints=[{"key": "booting", "effect": "NoSchedule"}]),
+            **dice.optional(0.1 if is_general else 0.4, taints=[taint(dice)]),
+            **dice.optional(0.25, startupTaints=[{"key": "booting", "effect": "NoSchedule"}]),
         }
         limits = dice.choice(
             [{"cpu": str(dice.randint(4, 24))}, {"memory": "48Gi"}, {"nodes": str(dice.randint(1, 5))}]
         )
         spec = {"template": {"metadata": {"labels": labels}, "spec": node}}
-        static = dice.optional(0.07, replicas=dice.randint(1, 3))
+        static = dice.optional(0 if is_general else 0.15, replicas=dice.randint(1, 3))
         spec |= static or dice.optional(0.25, weight=dice.randint(1, 100), limits=limits)
         return self.add("karpenter.sh/v1", "NodePool", name, spec=spec)
 
@@ -222,10 +224,10 @@ class Generator:
 
     def volumes(self, name, namespace, spec):
         dice, mounts = self.dice, spec["template"]["spec"].setdefault("volumes", [])
-        claim = claim_spec(dice.choice(["anywhere", "zonal"] * 5 + ["immediate", "missing"]))
+        claim = claim_spec(dice.choice(["anywhere", "zonal"] * 12 + ["immediate", "missing"]))
         for source in dice.some(["shared", "template", "ephemeral"]):
             if source == "shared":
-                mounts.append(mount(source, self.bound_claim(name, namespace) if dice.chance(0.9) else "missing"))
+                mounts.append(mount(source, self.bound_claim(name, namespace) if dice.chance(0.95) else "missing"))
             elif source == "ephemeral":
                 mounts.append({"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}})
             else:
@@ -235,7 +237,7 @@ class Generator:
 
     def mix(self):
         dice = self.dice
-        pools = [self.pool(f"pool{i}")["metadata"]["name"] for i in range(dice.randint(1, 3))]
+        pools = [self.pool(f"pool{i}", is_general=i == 0)["metadata"]["name"] for i in range(dice.randint(1, 3))]
         if dice.chance(0.5):
             overlay = {"requirements": [one_of(TYPE, dice.some(MACHINES, 4))], "capacity": {DEVICE: "2"}}
             self.add("karpenter.sh/v1alpha1", "NodeOverlay", "devices", spec=overlay)

@@ -186,11 +186,11 @@ class Rules:
 FREQUENCIES = {
     Rules.node_selector: 0.15,
     Rules.node_affinity: 0.25,
-    Rules.pod_affinity: 0.2,
+    Rules.pod_affinity: 0.17,
     Rules.pod_anti_affinity: 0.3,
     Rules.preference: 0.2,
     Rules.spread: 0.5,
-    Rules.tolerations: 0.45,
+    Rules.tolerations: 0.6,
     Rules.init_containers: 0.15,
     Rules.host_port: 0.15,
     Rules.other_resources: 0.25,
