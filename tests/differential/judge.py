@@ -109,10 +109,9 @@ def check_limits(mix, launched):
 
 
 def attach_limits(mix, launched):
-    """CSINodes for the new nodes whose limit a plan could know: those of a type that already runs."""
-    types = {name_of(node): node["metadata"]["labels"][machines.TYPE] for node in mix.of_kind("Node") + launched}
-    limits = {types[name_of(c)]: c["spec"]["drivers"][0]["allocatable"]["count"] for c in mix.of_kind("CSINode")}
-    return [machines.csi_node(name, limits[types[name]]) for name in map(name_of, launched) if types[name] in limits]
+    """CSINodes for the new nodes. A mix has one limit, which a plan can know only from an existing node."""
+    limits = {c["spec"]["drivers"][0]["allocatable"]["count"] for c in mix.of_kind("CSINode")}
+    return [machines.csi_node(name_of(node), limit) for node in launched for limit in limits]
 
 
 def seat(host):
