@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use serde::de::IgnoredAny;
 use tenon_control::Control;
 use tokio::task::JoinSet;
@@ -52,7 +53,8 @@ pub async fn run<F: Future<Output = ()> + Send + 'static>(
     let mut stop = pin!(stop);
     let mut lease = options.election.as_ref().map(|election| Lease::new(cluster.clone(), election));
     let lead = async {
-        check_access(&cluster, &control, options.class).await?;
+        let check = |&kind| check_access(&cluster, Resource::of(kind, options.class), Resource::is_optional(kind));
+        join_all(control.watched_kinds().iter().map(check)).await.into_iter().collect::<Result<(), _>>()?;
         tracing::info!(server = cluster.server(), version = env!("CARGO_PKG_VERSION"), "connected");
         if let Some(lease) = &mut lease {
             status.record_standby();
@@ -78,18 +80,17 @@ pub async fn run<F: Future<Output = ()> + Send + 'static>(
 }
 
 /// Fails at the start for what no retry would mend: a missing CRD or permission.
-async fn check_access(cluster: &Cluster, control: &Control, class: Resource) -> Result<(), Error> {
+async fn check_access(cluster: &Cluster, resource: Resource, is_optional: bool) -> Result<(), Error> {
     let deadline = Instant::now() + CRD_PATIENCE;
-    for &kind in control.watched_kinds() {
-        let resource = Resource::of(kind, class);
-        while let Err(failure) = cluster.get::<IgnoredAny>(&format!("{}?limit=1", resource.collection(""))).await {
-            match failure.code {
-                Some(404) if Resource::is_optional(kind) => break,
-                Some(404) if Instant::now() < deadline => sleep(CRD_PATIENCE / 10).await,
-                Some(401 | 403 | 404) => return Err(cluster.list_error(resource, failure)),
-                // The server is busy or starting, and the watch will keep trying.
-                _ => break,
-            }
+    // The cheapest list there is: from the server's cache, however stale, and of nothing.
+    let path = format!("{}?resourceVersion=0&fieldSelector=metadata.name%3D-", resource.collection(""));
+    while let Err(failure) = cluster.get::<IgnoredAny>(&path).await {
+        match failure.code {
+            Some(404) if is_optional => break,
+            Some(404) if Instant::now() < deadline => sleep(CRD_PATIENCE / 10).await,
+            Some(401 | 403 | 404) => return Err(cluster.list_error(resource, failure)),
+            // The server is busy or starting, and the watch will keep trying.
+            _ => break,
         }
     }
     Ok(())
