@@ -72,10 +72,11 @@ impl FromStr for Quantity {
         let (tens, kibis) = scale_of(unit)
             .ok_or_else(|| QuantityError::UnknownUnit { number: number.to_owned(), unit: unit.to_owned() })?;
 
-        // Nineteen digits leave room for the largest binary unit; any that follow only round up.
+        // Keep as many digits as leave room for the binary unit; any that follow only round up.
+        let most = (u128::MAX >> (10 * kibis)) / 10 - 1;
         let (mut digits, mut exponent, mut inexact) = (0u128, 9 + i64::from(tens) - fraction.len() as i64, false);
         for digit in whole.bytes().chain(fraction.bytes()).map(|byte| u128::from(byte - b'0')) {
-            if digits < 10u128.pow(18) {
+            if digits < most {
                 digits = digits * 10 + digit;
             } else {
                 exponent += 1;

@@ -16,7 +16,7 @@ const RESERVATION_ID: &str = "karpenter.kwok.sh/reservation-id";
 
 /// Reads a catalog file, or standard input for `-`.
 pub fn read_catalog(path: &Path) -> Result<Catalog> {
-    read(&path.display().to_string(), |sink| document::read_path(path, sink))
+    read(&document::name_of(path), |sink| document::read_path(path, sink))
 }
 
 /// Reads a catalog that is already in memory.

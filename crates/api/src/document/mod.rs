@@ -59,16 +59,20 @@ fn parse(head: &str, text: &mut Text<impl Read>, builder: &mut Builder<'_, '_>) 
 
 /// Like [`read`], for a file or, if the path is `-`, standard input.
 pub(crate) fn read_path(path: &Path, sink: &mut Sink<'_>) -> Result<()> {
+    let name = name_of(path);
     if path == Path::new("-") {
-        return read("standard input", std::io::stdin().lock(), sink);
+        return read(&name, std::io::stdin().lock(), sink);
     }
-    let name = path.display().to_string();
     let open = || {
         let file = File::open(path).map_err(unreadable)?;
         check_size(file.metadata().map_err(unreadable)?.len())?;
         Ok(file)
     };
     read(&name, open().map_err(|error: InputError| error.in_file(&name, ""))?, sink)
+}
+
+pub(crate) fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
 }
 
 pub(crate) fn unreadable(error: std::io::Error) -> InputError {

@@ -60,7 +60,15 @@ impl Manifests {
         }
         for source in sources::expand(sources)? {
             let stray_in = source.in_folder.then_some(source.path.as_path());
-            document::read_path(&source.path, &mut |object, list| reader.add(object, list, stray_in))?;
+            let mut is_empty = true;
+            document::read_path(&source.path, &mut |object, list| {
+                is_empty = false;
+                reader.add(object, list, stray_in)
+            })?;
+            // A command that failed at the head of a pipe leaves nothing else to show for it.
+            if is_empty && !source.in_folder {
+                reader.warn("found no objects in", document::name_of(&source.path));
+            }
         }
         reader.finish()
     }

@@ -186,7 +186,7 @@ impl<'o> Reader<'o> {
         }
     }
 
-    fn warn(&mut self, warning: &'static str, about: String) {
+    pub fn warn(&mut self, warning: &'static str, about: String) {
         self.warnings.entry(warning).or_default().insert(about);
     }
 

@@ -23,6 +23,7 @@ fn every_notation_gives_its_exact_value() {
         ("12e-3", 12),
         ("2500000n", 3),
         ("0.0001", 1),
+        ("2187679813.93458695601Mi", 2_293_948_548_576_273_452),
     ] {
         assert_eq!(quantity(text).millis(), millis, "{text}");
     }

@@ -56,6 +56,7 @@ fn the_exit_status_tells_bad_input_from_failure() {
         (PLAN, too_big.as_str(), 0, ""),
         ("plan --strict --catalog catalog.yaml -f -", &too_big, 1, "cannot be scheduled"),
         (PLAN, &too_big.replace("1Gi", "6GB"), 2, "standard input:1:"),
+        (PLAN, "", 0, "no objects in: standard input"),
         ("plan -f absent.yaml", "", 2, "absent.yaml"),
         ("plan -f - --catalog -", "", 2, "twice"),
         ("plan -f - --catalog cases/two-nodes-cheaper-than-one.yaml", "", 2, "not an instance type"),
