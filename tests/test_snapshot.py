@@ -76,3 +76,24 @@ def test_lists_longer_than_a_page_are_read_whole(live):
         live.cluster.call("POST", NODES, {"metadata": {"name": f"other-{index}"}})
     items = json.loads(live.command("snapshot"))["items"]
     assert len({item["metadata"]["name"] for item in items if item["kind"] == "Node"}) == count
+
+
+def test_explain_and_repack_read_the_live_cluster(live):
+    def explain(*subject):
+        return json.loads(live.command("explain", *subject, "--catalog", str(live.catalog), "-o", "json"))
+
+    live.add_pool()
+    live.add_pending("web", 2, "1")
+    tenon = live.start()
+    live.await_running(2)
+    live.await_settled()
+    tenon.stop()
+
+    pod = live.items(PODS)[0]
+    name = f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+    assert explain("pod", name)["node"] == pod["spec"]["nodeName"]
+    node = explain("node", pod["spec"]["nodeName"])
+    assert name in node["pods"]
+    assert all(other["pricePerHour"] >= node["pricePerHour"] for other in node["runnersUp"])
+    assert explain("node", node["nodeClaim"]) == node
+    assert plan(live, "--repack", "--from-cluster")["repack"]["savingPerHour"] == 0

@@ -27,20 +27,28 @@ pub fn diagnose(fleet: &Fleet, catalog: &Catalog, group: usize) -> Reason {
     if let Some(reason) = obstacle(&setting.groups[group]) {
         return reason;
     }
+    let causes = by_pool(fleet, catalog, group, Some(Cause::Unbalances));
+    if causes.is_empty() { Reason::NoPools } else { Reason::Pools(causes) }
+}
+
+/// The pools that could not buy a node for one more pod of the group.
+pub fn refusing_pools(fleet: &Fleet, catalog: &Catalog, group: usize) -> Vec<PoolCause> {
+    by_pool(fleet, catalog, group, None)
+}
+
+/// The closest pool first. `otherwise` is the cause for a pool that passes every test.
+fn by_pool(fleet: &Fleet, catalog: &Catalog, group: usize, otherwise: Option<Cause>) -> Vec<PoolCause> {
+    let setting = fleet.setting();
     let mut causes: Vec<(usize, PoolCause)> = (setting.market.pools.iter().enumerate().rev())
-        .map(|(pool, own)| {
+        .filter_map(|(pool, own)| {
             let mut funnel =
                 Funnel { fleet, setting, group, pool, offers: setting.market.by_pool[pool].clone(), stage: 0 };
-            let cause = funnel.run(catalog).err().unwrap_or(Cause::Unbalances);
-            (funnel.stage, PoolCause { pool: own.meta.name.clone(), cause })
+            let cause = funnel.run(catalog).err().or(otherwise.clone())?;
+            Some((funnel.stage, PoolCause { pool: own.meta.name.clone(), cause }))
         })
         .collect();
     causes.sort_by_key(|&(stage, _)| Reverse(stage));
-    if causes.is_empty() {
-        Reason::NoPools
-    } else {
-        Reason::Pools(causes.into_iter().map(|(_, cause)| cause).collect())
-    }
+    causes.into_iter().map(|(_, cause)| cause).collect()
 }
 
 type Verdict = Result<(), Cause>;
@@ -260,6 +268,11 @@ impl Funnel<'_, '_> {
                 Cause::AntiAffinity { key: name, domains, own: matches!(shunned, Shunned::Selected) }
             }
             (Test::Join, _) if domains.is_empty() => missing(Source::PodAffinity),
+            (Test::Join, _)
+                if key.is_none() && self.fleet.ledger.populated(rule.counter).any(|(_, count)| count > 0) =>
+            {
+                Cause::NoRoomBeside
+            }
             (Test::Join, _) => {
                 let matches = counts.into_iter().filter(|&(_, count)| count > 0).map(|(domain, _)| domain).collect();
                 Cause::Affinity { key: name, matches, domains }

@@ -10,6 +10,7 @@ mod bound;
 mod claim;
 mod diagnose;
 mod diversity;
+mod explain;
 mod fleet;
 mod groups;
 mod hosts;
@@ -19,16 +20,22 @@ mod pack;
 mod problem;
 mod readout;
 mod reason;
+mod repack;
 mod setting;
 mod solve;
 mod supply;
 mod topology;
 mod volumes;
 
+pub use explain::{
+    Candidate, Excluded, NodeExplanation, Obstacle, PodExplanation, Refusal, Rejection, Whereabouts,
+    explain_existing_node, explain_planned_node, explain_pod,
+};
 pub use market::{OverlayConflict, Overlays, judge_overlays};
 pub use outcome::{HostName, Placement, Plan, PlannedNode, Unschedulable};
 pub use problem::{Effort, Options, Problem, Seat};
 pub use reason::{Cause, PoolCause, Reason, Source, VolumeFault};
+pub use repack::{BilledNode, Repack, Stay, repack};
 
 use access::Scene;
 use fleet::Fleet;

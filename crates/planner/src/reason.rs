@@ -117,6 +117,8 @@ pub enum Cause {
         matches: Vec<Name>,
         domains: Vec<Name>,
     },
+    /// Its affinity selects pods, but none on a node that takes it.
+    NoRoomBeside,
     Spread {
         key: Name,
         max_skew: u32,
@@ -189,12 +191,12 @@ impl Display for PoolCause {
         let pool = format!("NodePool {}", self.pool);
         match &self.cause {
             Cause::Static { replicas } => {
-                write!(f, "{pool} is static, with {replicas} replicas: raise them for more room")
+                write!(f, "{pool} is static and does not grow for pods: raise its replicas from {replicas}")
             }
             Cause::NoOfferings { requirement: Some(requirement) } => {
                 write!(
                     f,
-                    "{pool} allows no instance type: none is left that meets {}; loosen that requirement",
+                    "{pool} allows no instance type; its requirement for {} rules out the last: loosen it",
                     wanted(requirement)
                 )
             }
@@ -205,13 +207,28 @@ impl Display for PoolCause {
                 )
             }
             Cause::Taint(taint) => write!(f, "does not tolerate the taint {taint} of {pool}: add a toleration"),
+            Cause::Label { requirement, source, .. } if *requirement.key == *keys::NODE_POOL => {
+                write!(f, "needs {requirement} for {source}, which rules out {pool}: drop that to use this pool")
+            }
             Cause::Label { requirement, source, offered, narrowed } => {
-                write!(f, "needs {} for {source}; {pool} ", wanted(requirement))?;
-                let rest = if *narrowed { " with the pod's other requirements" } else { "" };
-                if offered.is_empty() {
-                    return write!(f, "does not set that label{rest}: add it to the pool's labels or requirements");
+                write!(f, "needs {} for {source}; ", wanted(requirement))?;
+                match (narrowed, offered.is_empty()) {
+                    (false, true) => {
+                        write!(f, "{pool} does not set that label: add it to the pool, or allow types that have it")
+                    }
+                    (false, false) if *source == Source::Volume => {
+                        write!(f, "{pool} allows {}: widen the pool's requirements", list(offered))
+                    }
+                    (false, false) => {
+                        write!(f, "{pool} allows {}: widen the pool's requirements or the pod's", list(offered))
+                    }
+                    (true, true) => {
+                        write!(f, "no node of {pool} that meets its other requirements has that label: loosen them")
+                    }
+                    (true, false) => {
+                        write!(f, "its other requirements leave only {} in {pool}: loosen them", list(offered))
+                    }
                 }
-                write!(f, "allows {}{rest}: widen the pool's requirements or the pod's", list(offered))
             }
             Cause::NamesNode { source } => {
                 write!(
@@ -220,7 +237,11 @@ impl Display for PoolCause {
                 )
             }
             Cause::DaemonsTooLarge { requests } => {
-                let requests: Vec<String> = requests.iter().map(|(name, own)| amount(name, own)).collect();
+                let requests: Vec<String> = requests
+                    .iter()
+                    .filter(|(name, _)| ***name != *keys::PODS)
+                    .map(|(name, own)| amount(name, own))
+                    .collect();
                 write!(
                     f,
                     "no type in {pool} holds even its DaemonSets, which need {}: allow larger types",
@@ -262,30 +283,34 @@ impl Display for PoolCause {
                 )
             }
             Cause::DaemonAntiAffinity { daemon_set } => {
-                write!(f, "anti-affinity keeps it away from DaemonSet {daemon_set}, which runs on every node of {pool}")
+                write!(
+                    f,
+                    "anti-affinity keeps it away from DaemonSet {daemon_set}, which runs on every node of {pool}: narrow the selector"
+                )
             }
             Cause::AntiAffinity { key, domains, own } => {
                 let whose = if *own { "its anti-affinity keeps" } else { "the anti-affinity of other pods keeps" };
                 write!(
                     f,
-                    "{whose} it out of every {} that {pool} offers ({}): add one to the pool",
+                    "{whose} it out of every {} that {pool} allows it ({}): add another {} to the pool",
                     label(key),
-                    list(domains)
+                    list(domains),
+                    label(key)
                 )
             }
-            Cause::Affinity { key, matches, .. } if **key == *keys::HOSTNAME && matches.is_empty() => write!(
+            Cause::NoRoomBeside => write!(
                 f,
-                "its pod affinity needs a node with a matching pod; none has room for it, and a new node of {pool} would hold no such pod"
+                "its pod affinity needs the node of a matching pod; no such node takes it, and a new node of {pool} would hold no match: make room, or use a wider topologyKey"
             ),
             Cause::Affinity { matches, .. } if matches.is_empty() => {
                 write!(
                     f,
-                    "its pod affinity matches no pod, so no node of {pool} would help: start that pod, or correct the selector"
+                    "its pod affinity matches no running or planned pod, so no node of {pool} would help: start that pod, or correct the selector"
                 )
             }
             Cause::Affinity { key, matches, domains } => write!(
                 f,
-                "its pod affinity needs {} {}; {pool} offers it {}: widen the pool's requirements",
+                "its pod affinity needs {} {}; {pool} allows it only {}: widen the pool's requirements",
                 label(key),
                 list(matches),
                 list(domains)
@@ -295,7 +320,7 @@ impl Display for PoolCause {
                 let (key, offered) = (label(key), list(domains));
                 write!(
                     f,
-                    "its topology spread over {key} (maxSkew {max_skew}) has {}; {pool} offers it {offered}: ",
+                    "its topology spread over {key} (maxSkew {max_skew}) counts {}; {pool} allows it {offered}: ",
                     list(&counts)
                 )?;
                 if counts.len() < *min_domains as usize {
@@ -313,6 +338,12 @@ impl Display for PoolCause {
                     "a node of {pool} would add an empty domain and strand pods that are being spread; it gets one once they run"
                 )
             }
+            Cause::Limit { resource, limit, used, .. } if **resource == *keys::NODES => write!(
+                f,
+                "{pool} has reached its limit of {}: raise limits.nodes to {}",
+                amount(resource, *limit),
+                used.saturating_add(1)
+            ),
             Cause::Limit { resource, limit, used, needed } => write!(
                 f,
                 "{pool} has used {} of its limit of {}, and the smallest node for the pod takes {}: raise limits.{resource} to {}",
@@ -324,24 +355,25 @@ impl Display for PoolCause {
             Cause::Reservation { id, capacity } => {
                 write!(
                     f,
-                    "all {capacity} instances of reservation {id} in {pool} are taken: allow another capacity type"
+                    "reservation {id} of {pool} is used up ({capacity} of {capacity}): allow another capacity type"
                 )
             }
         }
     }
 }
 
-fn label(key: &str) -> &str {
+pub fn label(key: &str) -> &str {
     match keys::canonical(key) {
         keys::ZONE => "zone",
         keys::INSTANCE_TYPE => "instance type",
         keys::CAPACITY_TYPE => "capacity type",
         keys::ARCH => "architecture",
+        keys::HOSTNAME => "node",
         _ => key,
     }
 }
 
-fn wanted(requirement: &Requirement) -> String {
+pub fn wanted(requirement: &Requirement) -> String {
     let (key, values) = (&*requirement.key, &requirement.values);
     match requirement.operator {
         Operator::In if label(key) != key && values.len() == 1 => format!("{} {}", label(key), values[0]),
@@ -364,7 +396,7 @@ fn list(items: &[impl AsRef<str>]) -> String {
 }
 
 /// Rounded down to mebibytes where the exact number of bytes would be hard to read.
-fn number(resource: &str, amount: i64) -> String {
+pub fn number(resource: &str, amount: i64) -> String {
     const MIB: i64 = 1 << 20;
     if resource == keys::CPU {
         return (amount as f64 / 1000.0).to_string();
@@ -375,7 +407,7 @@ fn number(resource: &str, amount: i64) -> String {
     )
 }
 
-fn amount(resource: &str, amount: i64) -> String {
+pub fn amount(resource: &str, amount: i64) -> String {
     let number = number(resource, amount);
     match resource {
         keys::CPU => format!("{number} CPU{}", if amount == 1000 { "" } else { "s" }),

@@ -3,14 +3,20 @@
 //! [`PlanReport`] and [`SimulationReport`] are the stable forms; the functions that end in `_text` write tables.
 
 mod catalog;
+mod explain;
+mod explain_text;
 mod plan;
 mod plan_text;
+mod repack;
 mod simulation;
 mod simulation_text;
 mod text;
 
 pub use catalog::catalog_text;
-pub use plan::PlanReport;
+pub use explain::{NodeReport, PodReport};
+pub use explain_text::{node_text, pod_text};
+pub use plan::{PlanReport, named_nodes};
 pub use plan_text::plan_text;
+pub use repack::{RepackReport, repack_text};
 pub use simulation::SimulationReport;
 pub use simulation_text::simulation_text;

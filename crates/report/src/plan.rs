@@ -96,7 +96,7 @@ impl<'a> NewNode<'a> {
 }
 
 /// Names each new node after its NodePool, counting from 1.
-pub(crate) fn named_nodes(plan: &Plan) -> impl Iterator<Item = (String, &PlannedNode)> {
+pub fn named_nodes(plan: &Plan) -> impl Iterator<Item = (String, &PlannedNode)> {
     let mut counts = BTreeMap::<&str, usize>::new();
     plan.nodes.iter().map(move |node| {
         let count = counts.entry(&node.pool.meta.name).or_default();

@@ -41,3 +41,17 @@ fn with_commas(number: &str) -> String {
     (3..whole_digits).step_by(3).for_each(|from_right| text.insert(whole_digits - from_right, ','));
     text
 }
+
+/// Each ends in a line break, and none can steer the terminal.
+pub(crate) fn lines(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| printable(line) + "\n").collect()
+}
+
+/// Such as `a, b, c and 4 others`.
+pub(crate) fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 3;
+    match names.split_at_checked(SHOWN) {
+        Some((shown, rest @ [_, ..])) => format!("{} and {}", shown.join(", "), counted(rest.len(), "other")),
+        _ => names.join(", "),
+    }
+}

@@ -6,6 +6,7 @@ use std::{panic, thread};
 
 use tenon_api::{Foreign, InputError, Manifests, embedded_catalog, read_catalog};
 use tenon_model::Catalog;
+use tenon_planner::{Options, Problem};
 
 use crate::cluster::ClusterArgs;
 use crate::failure::Failure;
@@ -61,6 +62,21 @@ impl InputArgs {
         manifests.ensure_pool(&catalog);
         manifests.warnings.iter().for_each(|warning| output::warn(warning));
         Ok(Input { manifests, catalog })
+    }
+
+    /// Everything, with the pods that need a node.
+    pub fn problem(&self, options: Options) -> Result<Problem, Failure> {
+        let Input { mut manifests, catalog } = self.load(|_| Ok(false))?;
+        if let Some(warning) = manifests.drop_unusable_pools() {
+            output::warn(&warning);
+        }
+        let pending = manifests.pending_pods();
+        Ok(Problem { cluster: manifests.cluster, catalog, pending, options, ..Problem::default() })
+    }
+
+    /// Reads the live cluster if no file is named.
+    pub fn or_from_cluster(self) -> Self {
+        Self { from_cluster: self.from_cluster || self.files.is_empty(), ..self }
     }
 
     fn check_sources(&self) -> Result<(), InputError> {

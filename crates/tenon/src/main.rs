@@ -2,6 +2,7 @@
 
 mod catalog;
 mod cluster;
+mod explain;
 mod failure;
 mod input;
 mod output;
@@ -27,6 +28,9 @@ struct Cli {
 enum Command {
     /// Find the cheapest nodes for the pods in some manifests
     Plan(plan::Args),
+    /// Say why a pod goes where it does, or why a node has its type and price
+    #[command(subcommand)]
+    Explain(explain::Subject),
     /// Run the autoscaler on some manifests in virtual time
     Simulate(simulate::Args),
     /// List, filter or export instance types and their prices
@@ -42,6 +46,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse_from(run::with_double_dashes(std::env::args_os())).command {
         Command::Plan(args) => plan::run(&args),
+        Command::Explain(subject) => explain::run(subject),
         Command::Simulate(args) => simulate::run(&args),
         Command::Catalog(args) => catalog::run(&args),
         Command::Run(args) => run::run(&args),

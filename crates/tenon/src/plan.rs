@@ -2,11 +2,12 @@
 
 use std::mem::ManuallyDrop;
 
-use tenon_planner::{Effort, Problem};
-use tenon_report::{PlanReport, plan_text};
+use serde::Serialize;
+use tenon_planner::{Effort, Plan, Problem, Repack};
+use tenon_report::{PlanReport, RepackReport, plan_text, repack_text};
 
 use crate::failure::Failure;
-use crate::input::{Input, InputArgs};
+use crate::input::InputArgs;
 use crate::output;
 use crate::planning::PlanningArgs;
 
@@ -21,6 +22,8 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
+    repack: RepackArgs,
+    #[command(flatten)]
     planning: PlanningArgs,
 }
 
@@ -34,22 +37,54 @@ enum Format {
     Yaml,
 }
 
-pub fn run(args: &Args) -> Result<(), Failure> {
-    let Input { mut manifests, catalog } = args.input.load(|_| Ok(false))?;
-    if let Some(warning) = manifests.drop_unusable_pools() {
-        output::warn(&warning);
+#[derive(clap::Args)]
+pub struct RepackArgs {
+    /// Plan the running pods afresh as well, to tell what the cluster would cost under Tenon
+    #[arg(long, value_name = "NODES", num_args = 0..=1, require_equals = true, default_missing_value = "managed")]
+    repack: Option<Replaced>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Replaced {
+    /// The nodes of NodePools, or every node if none is in a NodePool yet
+    Managed,
+    /// Also the nodes that are in no NodePool
+    All,
+}
+
+impl RepackArgs {
+    pub fn repack(&self, problem: &Problem) -> Option<Repack> {
+        self.repack.map(|replaced| tenon_planner::repack(problem, replaced == Replaced::All, Effort::Normal))
     }
-    let pending = manifests.pending_pods();
-    let options = args.planning.options();
+}
+
+pub fn run(args: &Args) -> Result<(), Failure> {
     // The process is about to end, which frees a large problem faster than dropping it would.
-    let problem =
-        ManuallyDrop::new(Problem { cluster: manifests.cluster, catalog, pending, options, ..Problem::default() });
+    let problem = ManuallyDrop::new(args.input.problem(args.planning.options())?);
+    if let Some(repack) = args.repack.repack(&problem) {
+        let text = |in_full| plan_text(&repack.plan, &problem.catalog, in_full) + "\n" + &repack_text(&repack);
+        return print(args, &repack.plan, text, || RepackReport::new(&repack));
+    }
     let plan = ManuallyDrop::new(tenon_planner::plan(&problem, Effort::Normal));
+    print(
+        args,
+        &plan,
+        |in_full| plan_text(&plan, &problem.catalog, in_full),
+        || PlanReport::new(&plan, &problem.catalog),
+    )
+}
+
+fn print<R: Serialize>(
+    args: &Args,
+    plan: &Plan,
+    text: impl Fn(bool) -> String,
+    report: impl Fn() -> R,
+) -> Result<(), Failure> {
     match args.output {
-        Format::Table => output::print_text(&plan_text(&plan, &problem.catalog, false)),
-        Format::Wide => output::print_text(&plan_text(&plan, &problem.catalog, true)),
-        Format::Json => output::print_json(&PlanReport::new(&plan, &problem.catalog)),
-        Format::Yaml => output::print_yaml(&PlanReport::new(&plan, &problem.catalog)),
+        Format::Table => output::print_text(&text(false)),
+        Format::Wide => output::print_text(&text(true)),
+        Format::Json => output::print_json(&report()),
+        Format::Yaml => output::print_yaml(&report()),
     }?;
     match plan.unschedulable.iter().map(|group| group.pods.len()).sum::<usize>() {
         left @ 1.. if args.strict => Err(Failure::Failed(format!("{left} of the pods cannot be scheduled (--strict)"))),

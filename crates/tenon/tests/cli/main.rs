@@ -2,6 +2,7 @@
 
 mod cases;
 mod catalog;
+mod explain;
 mod plan;
 
 use std::io::Write;
