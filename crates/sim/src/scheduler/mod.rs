@@ -219,6 +219,23 @@ impl Scheduler {
         Ok(best[random.u32(..best.len() as u32) as usize])
     }
 
+    /// The filters that look at pods on other nodes too. Anti-affinity is reported before the others.
+    pub fn check_topology(&mut self, candidate: &Candidate, host: HostId) -> Result<(), Misfit> {
+        let attempt = self.attempt(candidate);
+        attempt.check_openings(&attempt.openings(), host)
+    }
+
+    /// The tallies that the pod's required spread and affinity read.
+    pub fn tallies_read_by(&self, candidate: &Candidate) -> Vec<TallyId> {
+        let profile = &self.profiles[candidate.profile];
+        let spread = profile.required_spread.iter().map(|spread| &spread.term);
+        spread.chain(&profile.affinity).map(|term| term.tally).collect()
+    }
+
+    pub fn tallies_counting(&self, candidate: &Candidate) -> &[TallyId] {
+        self.census.tallies_of(self.profiles[candidate.profile].cohort)
+    }
+
     fn attempt<'a>(&'a mut self, candidate: &'a Candidate) -> Attempt<'a> {
         let profile = &self.profiles[candidate.profile];
         self.hosts.refresh(profile.rules);

@@ -40,6 +40,11 @@ impl Attempt<'_> {
     }
 
     pub(super) fn check_openings(&self, openings: &Openings, host: HostId) -> Result<(), Misfit> {
+        for (topology, domains, misfit) in &openings.closed {
+            if self.hosts.domain(*topology, host).is_some_and(|domain| domains.contains(&domain)) {
+                return Err(*misfit);
+            }
+        }
         for (spread, (counts, ceiling)) in self.profile.required_spread.iter().zip(&openings.spread) {
             let domain = self.hosts.domain(spread.term.topology, host).ok_or(Misfit::Spread)?;
             if counts.get(&domain).copied().unwrap_or(0) > *ceiling {
@@ -50,11 +55,6 @@ impl Attempt<'_> {
             let domain = self.hosts.domain(term.topology, host).ok_or(Misfit::Affinity)?;
             if openings.attractive.as_ref().is_some_and(|domains| !domains[index].contains(&domain)) {
                 return Err(Misfit::Affinity);
-            }
-        }
-        for (topology, domains, misfit) in &openings.closed {
-            if self.hosts.domain(*topology, host).is_some_and(|domain| domains.contains(&domain)) {
-                return Err(*misfit);
             }
         }
         Ok(())
