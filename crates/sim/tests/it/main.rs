@@ -1,4 +1,5 @@
 mod cloud;
 mod fixtures;
 mod kubernetes;
+mod planner;
 mod scheduler;
