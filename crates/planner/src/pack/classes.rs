@@ -43,9 +43,12 @@ pub struct Model<'a> {
 
 impl<'a> Model<'a> {
     /// Has about `rows` classes at most. Lots may be left out if very many of them cannot share a class.
-    pub fn new(items: &[Item<'a>], lots: &[Lot<'a>], left: &[u32], rows: usize) -> Self {
-        let waiting: Vec<usize> = (0..lots.len()).filter(|&lot| left[lot] > 0).collect();
-        let mut kinds = kinds(items, waiting.len() > rows / 2);
+    pub fn new(items: &[Item<'a>], lots: &[Lot<'a>], pods: &[(usize, u32)], rows: usize) -> Self {
+        let left = &mut vec![0; lots.len()][..];
+        pods.iter().for_each(|&(lot, count)| left[lot] = count);
+        let waiting: Vec<usize> = pods.iter().map(|&(lot, _)| lot).collect();
+        // Zones are told apart only when there are rows enough for every lot.
+        let mut kinds = kinds(items, waiting.len() > rows);
         let mut total = vec![0; lots[0].size.len()];
         waiting.iter().for_each(|&lot| axes::add(&mut total, lots[lot].size, left[lot]));
         let scale: Vec<f64> = total.iter().map(|&total| 1.0 / total.max(1) as f64).collect();

@@ -1,13 +1,23 @@
 //! Turns the fractional fleet into whole nodes: buy the patterns that it is surest of, and solve the rest again.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
-use super::classes::Model;
-use super::knapsack::{Knapsack, merged};
+use super::classes::{Class, Model};
+use super::draft::Draft;
+use super::knapsack::{Knapsack, even_weights, merged};
 use super::relaxation::{Pattern, Relaxation, relax};
-use super::tally::Tally;
-use super::{Bin, Budget, Item, Lot, cheapest_item, exact, shelf, total_cost, tune};
+use super::{Bin, Budget, Item, Lot, cheapest_item, exact, shelf, total_cost};
 use crate::axes;
+
+/// The share of the fractional fleet that a round should buy.
+const SHARE: f64 = 0.35;
+/// How much less than its pattern a node may be worth at first.
+const TOLERANCE: f64 = 0.003;
+/// A rise in the estimate by this share is worth another try.
+const STUMBLE: f64 = 0.004;
+const PINNED_BONUS: f64 = 0.05;
 
 pub struct Dive<'d, 'a> {
     lots: &'d [Lot<'a>],
@@ -18,14 +28,10 @@ pub struct Dive<'d, 'a> {
     knapsack: &'d mut Knapsack,
 }
 
-/// A node as it is being filled with real pods.
-struct Draft {
-    free: Vec<i64>,
-    tally: Tally,
-    pods: Vec<(usize, u32)>,
-    value: f64,
-    /// The part of `value` from pods that cannot use every item of the kind.
-    pinned_value: f64,
+/// What the whole fleet was expected to cost when some of its bins had been bought.
+struct Estimate {
+    bins: usize,
+    cost: f64,
 }
 
 impl<'d, 'a> Dive<'d, 'a> {
@@ -39,49 +45,98 @@ impl<'d, 'a> Dive<'d, 'a> {
         Self { lots, left, quotas: quotas.to_vec(), items: items.to_vec(), bins: Vec::new(), knapsack }
     }
 
+    /// A round that raised the estimate much bought a node too large for what was left. It is tried again with smaller ones.
     pub fn run(mut self, budget: Budget) -> Vec<Bin<'a>> {
+        let items = self.items.clone();
+        let mut estimates = self.descend(budget, 0);
+        for _ in 0..budget.retries {
+            let rise = |pair: &[Estimate]| pair[1].cost - pair[0].cost;
+            let worst = estimates.windows(2).max_by(|a, b| rise(a).total_cmp(&rise(b)));
+            let Some([from, to]) = worst.filter(|pair| rise(pair) > STUMBLE * pair[0].cost) else { break };
+            let (from, to) = (from.bins.min(self.bins.len()), to.bins.min(self.bins.len()));
+            let Some(ceiling) = self.bins[from..to].iter().map(|bin| bin.item.cost).max() else { break };
+            let before = self.score();
+            let undone = self.rewind(from);
+            self.items = items.iter().copied().filter(|item| item.cost < ceiling * 3 / 4).collect();
+            estimates = self.descend(budget, 1);
+            if self.score() >= before {
+                self.rewind(from);
+                undone.into_iter().for_each(|bin| self.buy(bin));
+                break;
+            }
+        }
+        self.bins
+    }
+
+    /// Lower is better.
+    fn score(&self) -> (Reverse<u32>, u64) {
+        (Reverse(self.bins.iter().flat_map(|bin| &bin.pods).map(|&(_, count)| count).sum()), total_cost(&self.bins))
+    }
+
+    /// Keeps the first bins and returns the others.
+    fn rewind(&mut self, keep: usize) -> Vec<Bin<'a>> {
+        let undone = self.bins.split_off(keep);
+        for bin in &undone {
+            bin.pods.iter().for_each(|&(lot, count)| self.left[lot] += count);
+            bin.item.draws.iter().for_each(|draw| self.quotas[draw.quota] += draw.amount);
+        }
+        undone
+    }
+
+    /// Buys nodes until no more pods can be placed. Returns what each round expected the whole fleet to cost.
+    fn descend(&mut self, budget: Budget, first_round: usize) -> Vec<Estimate> {
+        let mut estimates = Vec::new();
         let mut previous: Option<(Model, Relaxation)> = None;
         // The cheapest way found to end early: how many bins to keep, and the one that holds all other pods.
         let mut shortcut: Option<(u64, usize, Bin)> = None;
-        let mut tolerance = tune("TOL", 0.003);
-        loop {
+        let mut tolerance = TOLERANCE;
+        for round in first_round.. {
             self.items.retain(|item| item.is_within(&self.quotas));
             self.items = shelf::undominated(&self.items, self.lots, &self.left);
-            let waiting: Vec<(usize, u32)> =
-                self.left.iter().copied().enumerate().filter(|&(_, left)| left > 0).collect();
-            if waiting.is_empty() || self.items.is_empty() {
+            let waiting = self.waiting();
+            if waiting.is_empty() {
                 break;
             }
             if let Some(bins) = self.exact_ending(&waiting, budget) {
                 bins.into_iter().for_each(|bin| self.buy(bin));
                 break;
             }
-            if let Some(item) = cheapest_item(&self.items, self.lots, &waiting, |_| true) {
-                let cost = total_cost(&self.bins) + item.cost;
-                if shortcut.as_ref().is_none_or(|(least, ..)| cost < *least) {
-                    shortcut = Some((cost, self.bins.len(), Bin { item, pods: waiting.clone() }));
-                }
+            let spent = total_cost(&self.bins);
+            if let Some(item) = cheapest_item(&self.items, self.lots, &waiting, |_| true)
+                && shortcut.as_ref().is_none_or(|(least, ..)| spent + item.cost < *least)
+            {
+                shortcut = Some((spent + item.cost, self.bins.len(), Bin { item, pods: waiting.clone() }));
             }
-            let model = Model::new(&self.items, self.lots, &self.left, budget.rows);
-            let work = if previous.is_some() { budget.work / tune("LATER", 6.0) as usize } else { budget.work };
+            let model = Model::new(&self.items, self.lots, &waiting, budget.rows);
+            let work = if round == 0 { budget.work } else { budget.work / 6 };
             let hints = previous.map_or_else(Vec::new, |(old, relaxation)| carry_over(&old, relaxation.spare, &model));
             let relaxation = relax(&model, &self.quotas, hints, work, self.knapsack);
+            let cost = |(pattern, nodes): &(Pattern, f64)| model.kinds[pattern.kind].items[0].cost as f64 * nodes;
             let before = self.bins.len();
+            estimates
+                .push(Estimate { bins: before, cost: spent as f64 + relaxation.nodes.iter().map(cost).sum::<f64>() });
             if !self.round(&model, &relaxation, tolerance) {
-                tolerance *= 1.5;
+                tolerance *= 2.0;
             }
             if self.bins.len() == before {
-                self.force(&model, &relaxation);
+                self.force(&model, &relaxation, &waiting);
             }
             previous = Some((model, relaxation));
         }
         if let Some((cost, keep, last)) = shortcut
             && (cost <= total_cost(&self.bins) || self.left.iter().any(|&left| left > 0))
         {
-            self.bins.truncate(keep);
-            self.bins.push(last);
+            self.rewind(keep);
+            self.buy(last);
         }
-        self.bins
+        estimates.push(Estimate { bins: self.bins.len(), cost: total_cost(&self.bins) as f64 });
+        estimates
+    }
+
+    /// The lots with pods left that some item can still hold, and how many.
+    fn waiting(&self) -> Vec<(usize, u32)> {
+        let is_placeable = |lot: &Lot| self.items.iter().rev().any(|item| item.holds(lot));
+        self.left.iter().copied().enumerate().filter(|&(lot, left)| left > 0 && is_placeable(&self.lots[lot])).collect()
     }
 
     fn exact_ending(&self, waiting: &[(usize, u32)], budget: Budget) -> Option<Vec<Bin<'a>>> {
@@ -93,46 +148,42 @@ impl<'d, 'a> Dive<'d, 'a> {
     /// worse than its pattern by more than `tolerance`. Returns whether a fair share of the fleet was bought.
     fn round(&mut self, model: &Model<'a>, relaxation: &Relaxation, tolerance: f64) -> bool {
         let cost = |pattern: &Pattern| relaxation.costs[pattern.kind];
-        let goal =
-            tune("SHARE", 0.2) * relaxation.nodes.iter().map(|(pattern, nodes)| cost(pattern) * nodes).sum::<f64>();
-        let mut bought = 0.0;
+        let goal = SHARE * relaxation.nodes.iter().map(|(pattern, nodes)| cost(pattern) * nodes).sum::<f64>();
+        let (first, mut bought) = (self.bins.len(), 0.0);
+        let mut least_bad: Option<(f64, Bin)> = None;
         for (pattern, nodes) in &relaxation.nodes {
             let whole = (nodes + 1e-4) as usize;
-            if whole == 0 && bought >= goal {
+            if whole == 0 && self.bins.len() > first && bought >= goal {
                 break;
             }
             for _ in 0..whole.max(1) {
                 let Some((value, bin)) = self.realize(model, relaxation, pattern) else { break };
                 let paid =
                     cost(pattern) * bin.item.cost.max(1) as f64 / model.kinds[pattern.kind].items[0].cost.max(1) as f64;
-                if value < (1.0 - tolerance) * paid && bought > 0.0 {
+                if value < (1.0 - tolerance) * paid {
+                    least_bad = least_bad.filter(|(share, _)| *share >= value / paid).or(Some((value / paid, bin)));
                     break;
                 }
                 bought += paid;
                 self.buy(bin);
             }
         }
+        if let Some((_, bin)) = least_bad.filter(|_| self.bins.len() == first) {
+            self.buy(bin);
+        }
         bought >= goal
     }
 
-    /// Makes progress when no pattern could be filled: gives one lot of each class a node, or gives up on it.
-    fn force(&mut self, model: &Model<'a>, relaxation: &Relaxation) {
-        for class in &model.classes {
-            for &lot in &class.lots {
-                let pods = vec![(lot, 1)];
-                let Some(item) = cheapest_item(&self.items, self.lots, &pods, |item| item.is_within(&self.quotas))
-                else {
-                    self.left[lot] = 0;
-                    continue;
-                };
-                if self.left[lot] > 0 {
-                    let mut draft = Draft::new(&item);
-                    self.take_lot(&mut draft, &item, lot, u32::MAX);
-                    self.top_up(&mut draft, &[item], 0, model, &relaxation.values);
-                    let pods = self.put_back(draft).pods;
-                    self.buy(Bin { item, pods });
-                    break;
-                }
+    /// Makes progress when no pattern could be filled, by giving some of the waiting lots a node each.
+    fn force(&mut self, model: &Model<'a>, relaxation: &Relaxation, waiting: &[(usize, u32)]) {
+        for &(lot, _) in waiting.iter().take(model.classes.len()) {
+            let item = self.items.iter().find(|item| item.holds(&self.lots[lot]) && item.is_within(&self.quotas));
+            if let Some(&item) = item.filter(|_| self.left[lot] > 0) {
+                let mut draft = Draft::new(item, &[]);
+                draft.take_lot(self.lots, &mut self.left, lot, u32::MAX);
+                self.top_up(&mut draft, model, &relaxation.values);
+                let pods = draft.release(&mut self.left);
+                self.buy(Bin { item, pods });
             }
         }
     }
@@ -145,107 +196,40 @@ impl<'d, 'a> Dive<'d, 'a> {
 
     /// The best node that real pods make of the pattern, and their value.
     fn realize(&mut self, model: &Model<'a>, relaxation: &Relaxation, pattern: &Pattern) -> Option<(f64, Bin<'a>)> {
-        let items = &model.kinds[pattern.kind].items;
+        let (items, values) = (&model.kinds[pattern.kind].items, &relaxation.values);
         if !items[0].is_within(&self.quotas) {
             return None;
         }
         let mut filling = pattern.filling.clone();
-        filling.sort_by(|a, b| relaxation.values[b.0].total_cmp(&relaxation.values[a.0]));
-        let drafts = (0..items.len()).map(|item| {
-            let mut draft = Draft::new(&items[item]);
+        filling.sort_by(|a, b| values[b.0].total_cmp(&values[a.0]));
+        let drafts = items.iter().map(|&item| {
+            let mut draft = Draft::new(item, items);
             for &(class, count) in &filling {
-                self.take(&mut draft, items, item, model, class, count, &relaxation.values);
+                draft.take_class(self.lots, &mut self.left, model, class, count, values[class]);
             }
-            self.top_up(&mut draft, items, item, model, &relaxation.values);
-            self.put_back(draft)
+            self.top_up(&mut draft, model, values);
+            // Pods that are tied to one zone go first: the others can fill any node later.
+            (draft.value + PINNED_BONUS * draft.pinned_value, draft.value, draft.release(&mut self.left))
         });
-        // Pods that are tied to one zone go first: the others can fill any node later.
-        let merit = |draft: &Draft| draft.value + tune("PIN", 0.02) * draft.pinned_value;
-        let best =
-            drafts.filter(|draft| !draft.pods.is_empty()).reduce(|a, b| if merit(&b) > merit(&a) { b } else { a })?;
-        let item = cheapest_item(&self.items, self.lots, &best.pods, |item| item.is_within(&self.quotas))?;
-        Some((best.value, Bin { item, pods: best.pods }))
+        let (_, value, pods) =
+            drafts.filter(|(.., pods)| !pods.is_empty()).reduce(|a, b| if b.0 > a.0 { b } else { a })?;
+        let item = cheapest_item(&self.items, self.lots, &pods, |item| item.is_within(&self.quotas))?;
+        Some((value, Bin { item, pods }))
     }
 
-    fn top_up(&mut self, draft: &mut Draft, items: &[Item], item: usize, model: &Model, values: &[f64]) {
-        let fitting = |draft: &Draft| -> Vec<usize> {
-            (0..model.classes.len()).filter(|&class| axes::fits(&model.classes[class].least, &draft.free)).collect()
+    fn top_up(&mut self, draft: &mut Draft, model: &Model, values: &[f64]) {
+        let has_pods = |class: &Class| {
+            class.lots.iter().any(|&lot| self.left[lot] > 0 && self.lots[lot].mask.contains(draft.offer))
         };
-        let mut usable = fitting(draft);
-        usable.retain(|&class| model.classes[class].lots.iter().any(|&lot| self.left[lot] > 0));
-        if usable.is_empty() {
-            return;
-        }
+        let is_usable =
+            |&class: &usize| axes::fits(&model.classes[class].least, &draft.free) && has_pods(&model.classes[class]);
+        let mut usable: Vec<usize> = (0..model.classes.len()).filter(is_usable).collect();
         let room: Vec<f64> = draft.free.iter().map(|&free| free as f64).collect();
-        let (_, filling) = self.knapsack.fill(&room, &usable, &model.classes, values, 0.0);
+        let (_, filling) = self.knapsack.fill(&room, &mut even_weights(&room), &usable, &model.classes, values, 0.0);
         usable.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
         for (class, count) in filling.into_iter().chain(usable.into_iter().map(|class| (class, u32::MAX))) {
-            self.take(draft, items, item, model, class, count, values);
+            draft.take_class(self.lots, &mut self.left, model, class, count, values[class]);
         }
-    }
-
-    /// Moves up to `wanted` pods of the class into the draft.
-    #[allow(clippy::too_many_arguments)]
-    fn take(
-        &mut self,
-        draft: &mut Draft,
-        items: &[Item],
-        item: usize,
-        model: &Model,
-        index: usize,
-        mut wanted: u32,
-        values: &[f64],
-    ) {
-        let class = &model.classes[index];
-        for &lot in &class.lots {
-            if self.left[lot] == 0 {
-                continue;
-            }
-            if wanted == 0 || !axes::fits(&class.least, &draft.free) {
-                break;
-            }
-            let count = self.take_lot(draft, &items[item], lot, wanted);
-            if count > 0 {
-                wanted -= count;
-                let lot = &self.lots[lot];
-                let share =
-                    model.bulk(lot.size.iter().map(|&size| size as f64)) / model.bulk(class.size.iter().copied());
-                let value = values[index] * share * f64::from(count);
-                draft.value += value;
-                if !items.iter().all(|item| lot.mask.contains(item.offer)) {
-                    draft.pinned_value += value;
-                }
-            }
-        }
-    }
-
-    fn take_lot(&mut self, draft: &mut Draft, item: &Item, index: usize, wanted: u32) -> u32 {
-        let lot = &self.lots[index];
-        if !lot.mask.contains(item.offer) {
-            return 0;
-        }
-        let fitting = axes::times(lot.size, &draft.free).min(wanted).min(self.left[index]);
-        let count = if fitting > 0 { fitting.min(draft.tally.allowance(lot.rules)) } else { 0 };
-        if count > 0 {
-            self.left[index] -= count;
-            axes::add(&mut draft.free, lot.size, -i64::from(count));
-            draft.tally.add(lot.rules, count);
-            draft.pods.push((index, count));
-        }
-        count
-    }
-
-    /// Counts the draft's pods as waiting again, since it may not be bought.
-    fn put_back(&mut self, mut draft: Draft) -> Draft {
-        draft.pods.iter().for_each(|&(lot, count)| self.left[lot] += count);
-        draft.pods = merged(draft.pods);
-        draft
-    }
-}
-
-impl Draft {
-    fn new(item: &Item) -> Self {
-        Self { free: item.room.to_vec(), tally: Tally::default(), pods: Vec::new(), value: 0.0, pinned_value: 0.0 }
     }
 }
 

@@ -26,9 +26,11 @@ pub struct Knapsack {
 
 impl Knapsack {
     /// Fills `room` from the `usable` classes. `noise` is the share by which values are blurred, for variety.
+    /// `weights` say how much each axis matters, and are corrected for the next filling of the same room.
     pub fn fill(
         &mut self,
         room: &[f64],
+        weights: &mut [f64],
         usable: &[usize],
         classes: &[Class],
         values: &[f64],
@@ -44,12 +46,13 @@ impl Knapsack {
         let (mut tally, mut filling, mut value) = (Tally::default(), Filling::new(), 0.0);
         // The best filling seen: the steps that it shares with the greedy one, and its last step.
         let mut best = (0.0, 0, None);
-        while let Some((next, last)) = self.weigh(classes, &tally) {
+        let mut midway = None;
+        while let Some((next, last)) = self.weigh(classes, weights, &tally) {
             let closing = &self.candidates[last.0];
             if value + closing.value * f64::from(last.1) > best.0 {
                 best = (value + closing.value * f64::from(last.1), filling.len(), Some((closing.class, last.1)));
             }
-            // Half of what fits, so that the choice can turn as one resource runs short.
+            // A third of what fits, so that the choice can turn as one resource runs short.
             let (chosen, count) = (&mut self.candidates[next.0], next.1);
             let class = &classes[chosen.class];
             chosen.left -= count;
@@ -59,6 +62,14 @@ impl Knapsack {
                 tally.add(rules, count);
             }
             filling.push((chosen.class, count));
+            let unused =
+                self.free.iter().zip(room).zip(&*weights).map(|((free, room), weight)| weight * free / room.max(1.0));
+            if midway.is_none() && unused.sum::<f64>() < 0.3 {
+                midway = Some(self.free.clone());
+            }
+        }
+        if let Some(free) = midway {
+            reweigh(weights, room, &free);
         }
         filling.truncate(best.1);
         filling.extend(best.2);
@@ -67,7 +78,7 @@ impl Knapsack {
 
     /// Drops the candidates that no longer fit. Returns the one with most value for the scarce room that it takes, and
     /// the one that would add most if nothing followed it, each with a number of pods.
-    fn weigh(&mut self, classes: &[Class], tally: &Tally) -> Option<((usize, u32), (usize, u32))> {
+    fn weigh(&mut self, classes: &[Class], weights: &[f64], tally: &Tally) -> Option<((usize, u32), (usize, u32))> {
         self.work += self.candidates.len();
         self.scarcity.clear();
         self.scarcity.extend(self.free.iter().map(|free| 1.0 / free.max(1e-6)));
@@ -77,9 +88,9 @@ impl Knapsack {
         while let Some(candidate) = self.candidates.get_mut(index) {
             let class = &classes[candidate.class];
             let (mut load, mut peak) = (0.0, 1e-9);
-            for (size, scarcity) in class.size.iter().zip(&self.scarcity) {
+            for ((size, scarcity), weight) in class.size.iter().zip(&self.scarcity).zip(weights) {
                 let share = size * scarcity;
-                load += share;
+                load += share * weight;
                 peak = if share > peak { share } else { peak };
             }
             if let Some(rules) = class.rules {
@@ -92,7 +103,7 @@ impl Knapsack {
             let fitting = || ((1.0 + 1e-12) / peak) as u32;
             if candidate.appeal * next_load > next_appeal * load {
                 (next, next_appeal, next_load) =
-                    ((index, (fitting() / 2).clamp(1, candidate.left)), candidate.appeal, load);
+                    ((index, (fitting() / 3).clamp(1, candidate.left)), candidate.appeal, load);
             }
             if candidate.value > last_value * peak {
                 let count = fitting().min(candidate.left);
@@ -110,6 +121,20 @@ impl Knapsack {
         self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         f64::from((self.random >> 40) as u32) / f64::from(1 << 24)
     }
+}
+
+/// Shifts weight to the axes that had run shortest. The weights add up to one.
+fn reweigh(weights: &mut [f64], room: &[f64], free: &[f64]) {
+    for (weight, (room, free)) in weights.iter_mut().zip(room.iter().zip(free)) {
+        *weight = if *room > 0.0 { weight.max(0.01) * (room / free.max(room / 16.0)).sqrt() } else { 0.0 };
+    }
+    let total: f64 = weights.iter().sum();
+    weights.iter_mut().for_each(|weight| *weight /= total);
+}
+
+/// Equal weights for the axes of a room.
+pub fn even_weights(room: &[f64]) -> Vec<f64> {
+    vec![1.0 / room.len() as f64; room.len()]
 }
 
 /// Sorted, with one entry for each index.

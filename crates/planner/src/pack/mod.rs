@@ -4,6 +4,7 @@
 
 mod classes;
 mod dive;
+mod draft;
 mod exact;
 mod knapsack;
 mod merge;
@@ -23,14 +24,6 @@ use crate::{Effort, axes};
 use dive::Dive;
 use knapsack::Knapsack;
 use tally::Tally;
-
-pub fn tune(name: &'static str, default: f64) -> f64 {
-    thread_local! { static SEEN: std::cell::RefCell<rustc_hash::FxHashMap<&'static str, Option<f64>>> = Default::default(); }
-    SEEN.with_borrow_mut(|seen| {
-        *seen.entry(name).or_insert_with(|| std::env::var(name).ok().and_then(|v| v.parse().ok()))
-    })
-    .unwrap_or(default)
-}
 
 /// Interchangeable pods.
 pub struct Lot<'a> {
@@ -53,6 +46,10 @@ pub struct Item<'a> {
 }
 
 impl Item<'_> {
+    pub fn holds(&self, lot: &Lot) -> bool {
+        lot.mask.contains(self.offer) && axes::fits(lot.size, self.room)
+    }
+
     pub fn is_within(&self, quotas: &[i64]) -> bool {
         self.draws.iter().all(|draw| draw.amount <= quotas[draw.quota])
     }
@@ -71,16 +68,18 @@ struct Budget {
     rows: usize,
     work: usize,
     exact_work: usize,
+    retries: usize,
 }
 
 impl Budget {
     fn new(effort: Effort, pods: usize) -> Self {
         match effort {
-            Effort::Quick => Self { rows: 24, work: 60_000, exact_work: 10_000 },
+            Effort::Quick => Self { rows: 24, work: 150_000, exact_work: 10_000, retries: 0 },
             Effort::Normal => Self {
-                rows: (tune("ROWS", 48.0) as usize + pods / 100).min(tune("MAXROWS", 128.0) as usize),
-                work: (tune("WORK", 1e6) as usize + 1000 * pods).min(tune("MAXWORK", 12e6) as usize),
+                rows: (30 + pods / 500).min(64),
+                work: (1_000_000 + 200 * pods).min(8_000_000),
                 exact_work: 200_000,
+                retries: 3,
             },
         }
     }

@@ -3,10 +3,9 @@
 use rustc_hash::FxHashSet;
 
 use super::classes::{Kind, Model};
-use super::knapsack::{Filling, Knapsack};
+use super::knapsack::{Filling, Knapsack, even_weights};
 use super::simplex::{Column, Simplex};
 use super::tally::Tally;
-use super::tune;
 
 /// Makes one node cheaper than two of half the price. A share of the cheapest kind's cost.
 const NODE_TIE_BREAK: f64 = 1e-3;
@@ -14,6 +13,9 @@ const NODE_TIE_BREAK: f64 = 1e-3;
 const DEFERRAL: f64 = 4.0;
 /// The cost of leaving out a pod that has nowhere else to go.
 const ABANDONMENT: f64 = 64.0;
+/// The search ends when this many rounds together save less than `LEAST_PROGRESS` of the cost.
+const PATIENCE: usize = 5;
+const LEAST_PROGRESS: f64 = 1e-3;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Pattern {
@@ -118,44 +120,32 @@ impl<'m, 'a> Master<'m, 'a> {
         let rows = self.simplex.duals().len();
         let pivot_work = rows * rows / 16 + 100;
         let pivot_limit = 8 * rows + work / pivot_work;
-        // A kind that was far from paying off rests for some rounds.
+        // A kind that was far from paying off rests a round for each percent that it missed by.
         let mut wakes = vec![0; model.kinds.len()];
+        let mut weights: Vec<Vec<f64>> = model.kinds.iter().map(|kind| even_weights(&kind.room)).collect();
         let mut history = Vec::new();
-        let mut smooth: Vec<f64> = Vec::new();
+        let mut values: Vec<f64> = Vec::new();
         for round in 0.. {
             self.simplex.optimize(pivot_limit);
             let objective = self.simplex.objective();
             history.push(objective);
-            let window = tune("WINDOW", 8.0) as usize;
-            let stalled = round >= window
-                && history[round - window] - objective < tune("STALL", 2e-4) * objective.min(self.spent());
+            let stalled = round >= PATIENCE && history[round - PATIENCE] - objective < LEAST_PROGRESS * self.spent();
             if stalled || knapsack.work - start + self.simplex.pivots * pivot_work > work {
-                if tune("TRACE", 0.0) > 0.0 {
-                    eprintln!(
-                        "rows {rows} kinds {} rounds {round} pivots {} knap {} cols {} stalled {stalled}",
-                        model.kinds.len(),
-                        self.simplex.pivots,
-                        knapsack.work - start,
-                        self.patterns.len()
-                    );
-                }
                 return;
             }
-            let duals = self.simplex.duals().to_vec();
-            if round == 0 {
-                smooth = duals.clone();
-            }
-            let alpha = tune("ALPHA", 0.5);
-            smooth.iter_mut().zip(&duals).for_each(|(smooth, dual)| *smooth = alpha * *smooth + (1.0 - alpha) * dual);
-            let noise = if round % 2 == 0 { 0.0 } else { tune("NOISE", 0.1) };
-            let rest = tune("REST", 50.0);
+            // Duals swing from round to round, and their running mean finds better patterns.
+            let duals = self.simplex.duals();
+            values =
+                duals.iter().enumerate().map(|(row, dual)| (values.get(row).unwrap_or(dual) + dual) / 2.0).collect();
+            let noise = if round % 2 == 0 { 0.0 } else { 0.1 };
             for (index, kind) in model.kinds.iter().enumerate() {
                 if wakes[index] > round {
                     continue;
                 }
-                let (value, filling) = knapsack.fill(&kind.room, &kind.classes, &model.classes, &smooth, noise);
+                let (value, filling) =
+                    knapsack.fill(&kind.room, &mut weights[index], &kind.classes, &model.classes, &values, noise);
                 let cost = self.simplex.reduced_cost(&self.blanks[index]);
-                wakes[index] = round + 1 + ((1.0 - value / cost) * rest).clamp(0.0, 12.0) as usize;
+                wakes[index] = round + 1 + ((1.0 - value / cost) * 100.0).clamp(0.0, 12.0) as usize;
                 let pattern = Pattern { kind: index, filling };
                 if self.simplex.reduced_cost(&self.column(&pattern)) < -1e-6 * cost {
                     self.add(pattern);
