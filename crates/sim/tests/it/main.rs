@@ -3,3 +3,4 @@ mod fixtures;
 mod kubernetes;
 mod planner;
 mod scheduler;
+mod scheduling;
