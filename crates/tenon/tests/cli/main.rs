@@ -4,6 +4,7 @@ mod cases;
 mod catalog;
 mod explain;
 mod plan;
+mod simulate;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -10,7 +10,7 @@ use super::offers::{offers, placement, plan_of};
 use crate::fixtures::*;
 
 /// Pod `N` has the `N`th shape, and the label `app=web`.
-fn problem(shapes: impl IntoIterator<Item = PodShape>) -> Problem {
+pub fn problem(shapes: impl IntoIterator<Item = PodShape>) -> Problem {
     let pod =
         |(index, shape): (usize, PodShape)| Arc::new(template("web", shape).pod("default".into(), index.to_string()));
     let mut problem = Problem {
@@ -24,7 +24,7 @@ fn problem(shapes: impl IntoIterator<Item = PodShape>) -> Problem {
     problem
 }
 
-fn small(problem: &Problem, zone: &str, pods: &[usize]) -> PlannedNode {
+pub fn small(problem: &Problem, zone: &str, pods: &[usize]) -> PlannedNode {
     let offer =
         offers(problem).into_iter().rfind(|own| &*own.instance_type.name == "small" && own.offering.zone() == zone);
     offer.unwrap().node(pods.iter().map(|index| problem.pending[*index].clone()).collect())

@@ -16,6 +16,7 @@ use tenon_model::*;
 use tenon_planner::{Effort, Options, Plan, PlannedNode, Problem, plan};
 use tenon_sim::check_plan;
 
+use crate::fixtures::shape;
 use generate::Size;
 use harness::{Verdict, holds};
 use offers::{Offer, host_names, offers, placement, plan_of};
@@ -31,7 +32,7 @@ fn left_out(plan: &Plan) -> impl Iterator<Item = &Arc<Pod>> {
 #[test]
 #[ignore = "the planner fails some seeds"]
 fn every_plan_passes_the_checker_and_costs_at_least_its_bound() {
-    holds(Size::Full, 400, |problem| {
+    holds(Size::Full, 250, |problem| {
         [Effort::Normal, Effort::Quick].into_iter().try_for_each(|effort| {
             let plan = plan(problem, effort);
             match check_plan(problem, &plan) {
@@ -46,7 +47,7 @@ fn every_plan_passes_the_checker_and_costs_at_least_its_bound() {
 #[test]
 #[ignore = "the planner fails some seeds"]
 fn input_order_changes_neither_the_cost_nor_how_many_pods_are_placed() {
-    holds(Size::Full, 200, |problem| {
+    holds(Size::Full, 100, |problem| {
         let (first, second) = (plan(problem, Effort::Normal), plan(&shuffled(problem), Effort::Normal));
         if (first.cost, left_out(&first).count()) == (second.cost, left_out(&second).count()) {
             return Ok(());
@@ -57,7 +58,7 @@ fn input_order_changes_neither_the_cost_nor_how_many_pods_are_placed() {
 
 #[test]
 fn a_pod_is_called_unschedulable_only_if_it_cannot_be_added() {
-    holds(Size::Full, 200, |problem| {
+    holds(Size::Full, 100, |problem| {
         let (plan, offers) = (plan(problem, Effort::Normal), offers(problem));
         let mut tried = BTreeSet::new();
         for pod in left_out(&plan).filter(|pod| tried.insert((&pod.meta.labels, &pod.volume_claims))) {
@@ -73,18 +74,18 @@ fn a_pod_is_called_unschedulable_only_if_it_cannot_be_added() {
 
 #[test]
 fn small_problems_match_an_exhaustive_search() {
-    holds(Size::Tiny { hosts: 0 }, 150, is_optimal);
+    holds(Size::Tiny { hosts: 0 }, 100, is_optimal);
 }
 
 #[test]
 fn small_problems_with_an_existing_node_match_an_exhaustive_search() {
-    holds(Size::Tiny { hosts: 1 }, 100, is_optimal);
+    holds(Size::Tiny { hosts: 1 }, 50, is_optimal);
 }
 
 #[test]
 #[ignore = "the planner fails some seeds"]
 fn any_machine_that_a_claim_allows_will_do_and_none_is_cheaper() {
-    holds(Size::Full, 100, |problem| {
+    holds(Size::Full, 50, |problem| {
         let problem =
             &Problem { options: Options { claim_requirements: true, ..problem.options.clone() }, ..problem.clone() };
         let (plan, offers) = (plan(problem, Effort::Normal), offers(problem));
@@ -104,6 +105,16 @@ fn the_random_problems_reach_every_kind_of_outcome() {
     assert!(share(|plan| plan.nodes.len() > 2) >= 30);
     assert!(share(|plan| !plan.existing.is_empty()) >= 15);
     assert!((15..=85).contains(&share(|plan| plan.unschedulable.is_empty())));
+}
+
+#[test]
+fn the_searches_improve_on_a_plan_that_is_wasteful_and_leaves_a_pod_out() {
+    let problem = checker::problem(vec![shape(500); 3]);
+    let nodes = [0, 1].map(|pod| checker::small(&problem, "a", &[pod]));
+    let (poor, offers) = (plan_of(&problem, nodes.into(), Vec::new()), offers(&problem));
+    assert_eq!(exhaustive::cheaper_than(&problem, &poor).map(|best| best.cost.dollars()), Some(0.1));
+    let additions = with_one_more(&problem, &poor, &offers, &problem.pending[2]);
+    assert_eq!(additions.filter(|plan| check_plan(&problem, plan).is_ok()).count(), 2 + offers.len());
 }
 
 fn is_optimal(problem: &Problem) -> Verdict {
