@@ -5,8 +5,8 @@
 
 use serde_json::{Map, Value, json};
 use tenon_model::{
-    Conditions, Labels, Meta, Node, NodeClaim, NodePool, Owner, Requirement, Resources, Taint, TaintEffect, Timestamp,
-    Toleration, format_duration,
+    CapacityBuffer, Conditions, Labels, Meta, Node, NodeClaim, NodeOverlay, NodePool, Owner, Requirement, Resources,
+    Taint, TaintEffect, Timestamp, Toleration, format_duration,
 };
 
 /// A NodeClaim, with its status.
@@ -47,6 +47,23 @@ pub fn pool(pool: &NodePool) -> Value {
             "nodes": pool.status.nodes,
             "nodeClassObservedGeneration": nonzero(pool.status.class_observed_generation),
             "conditions": conditions(&pool.status.conditions),
+        },
+    }))
+}
+
+/// The part of a NodeOverlay that Tenon writes: its status.
+pub fn overlay(overlay: &NodeOverlay) -> Value {
+    pruned(json!({"status": {"conditions": conditions(&overlay.conditions)}}))
+}
+
+/// The part of a CapacityBuffer that Tenon writes: its status.
+pub fn buffer(buffer: &CapacityBuffer) -> Value {
+    let status = &buffer.status;
+    pruned(json!({
+        "status": {
+            "replicas": status.replicas,
+            "podTemplateRef": status.template.as_ref().map(|name| json!({"name": name})),
+            "conditions": conditions(&status.conditions),
         },
     }))
 }

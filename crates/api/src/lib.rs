@@ -14,7 +14,7 @@ mod manifests;
 mod scenario;
 
 pub use catalog::{embedded_catalog, export_catalog, parse_catalog, read_catalog};
-pub use decode::Decoder;
+pub use decode::{Decoder, parse_scheduler_config};
 pub use document::Value;
 pub use error::InputError;
 pub use manifests::{Foreign, Manifests};

@@ -7,6 +7,8 @@ use tenon_model::{Name, ObjectKey, SignedDuration, Timestamp};
 /// A unit of reconciliation. Tasks that are due together run in this order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Task {
+    /// First, so that a claim finds the pods whose seats it restores.
+    Buffer(ObjectKey),
     /// A claim together with its node.
     Claim(Name),
     /// A node that no claim answers for.
@@ -15,6 +17,7 @@ pub enum Task {
     Evict(ObjectKey),
     ForceDelete(ObjectKey),
     Pool(Name),
+    Overlays,
     CollectInstances,
     Tolerations,
     Reminders,

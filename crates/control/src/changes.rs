@@ -7,7 +7,8 @@ use tenon_model::{Kind, Node, NodeClaim, NodePool, Object, Pod, VolumeAttachment
 use crate::Control;
 use crate::agenda::Task;
 use crate::cluster::Stored;
-use crate::placement::Host;
+use crate::placement::{Host, is_reserved};
+use crate::pool::hash_version;
 use crate::protocol::Change;
 use crate::store::Delta;
 
@@ -85,6 +86,14 @@ impl Control {
                 self.reconsider_unplaced();
             }
             Object::VolumeAttachment(attachment) => self.attachment_changed(attachment),
+            Object::NodeOverlay(_) => {
+                self.agenda.wake(Task::Overlays);
+                self.reconsider_unplaced();
+            }
+            Object::CapacityBuffer(buffer) => self.agenda.wake(Task::Buffer(buffer.meta.key())),
+            Object::PodTemplate(_) | Object::Deployment(_) | Object::ReplicaSet(_) | Object::StatefulSet(_) => {
+                self.wake_buffers(Some(object));
+            }
             _ => self.reconsider_unplaced_later(),
         }
     }
@@ -117,11 +126,26 @@ impl Control {
         if sides.differ_in(|node| (&node.meta.labels, &node.taints, &node.allocatable, node.cordoned)) {
             self.reconsider_unplaced_later();
         }
+        if let Some((old, new)) = sides.old.zip(sides.new) {
+            self.check_barriers(old, new);
+        }
         if sides.differ_in(|node| &node.capacity) {
             self.recount_pool_of(&node.meta);
         }
         if sides.new.is_none() && node.meta.labels.contains(keys::REGISTERED) && self.cluster.claim_of(node).is_none() {
             self.look_for_leaked_instances();
+        }
+    }
+
+    /// Seats on an open node end when it is cordoned or gains a taint, and buffers care when a node opens.
+    fn check_barriers(&mut self, old: &Node, new: &Node) {
+        let host = self.host_of(new);
+        let is_barred = (new.cordoned && !old.cordoned) || new.taints.iter().any(|taint| !old.taints.contains(taint));
+        if is_barred && self.is_open(&host) {
+            self.unseat_all(&host);
+        }
+        if is_reserved(old) && !is_reserved(new) {
+            self.wake_buffers(None);
         }
     }
 
@@ -138,8 +162,11 @@ impl Control {
             self.recount_pool_of(&claim.meta);
             self.reconsider_unplaced();
         }
+        if sides.differ_in(NodeClaim::is_initialized) {
+            self.wake_buffers(None);
+        }
         if let Some(pool) = claim.meta.labels.get_name(keys::NODE_POOL)
-            && sides.differ_in(|claim| crate::pool::hash_version(&claim.meta))
+            && sides.differ_in(|claim| hash_version(&claim.meta))
         {
             self.agenda.wake(Task::Pool(pool.clone()));
         }
@@ -163,6 +190,7 @@ impl Control {
             self.pools.remove(&pool.meta.name);
         }
         if sides.differ_in(|pool| (&pool.template, &pool.limits, pool.weight, pool.replicas, pool.meta.is_deleting())) {
+            self.agenda.wake(Task::Overlays);
             self.reconsider_unplaced();
         }
     }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tenon_model::{
-    DaemonSet, Kind, Name, Node, NodeClaim, NodeClass, NodePool, Object, ObjectKey, Pod, VolumeAttachment,
+    DaemonSet, Kind, Name, Node, NodeClaim, NodeClass, NodePool, Object, ObjectKey, Pod, VolumeAttachment, Workload,
+    WorkloadKind, keys,
 };
 
 use crate::store::{Delta, Store};
@@ -17,8 +18,8 @@ pub trait Stored {
 }
 
 macro_rules! stored {
-    ($($kind:ident),*) => {$(
-        impl Stored for tenon_model::$kind {
+    ($($kind:ident $type:ident),*) => {$(
+        impl Stored for tenon_model::$type {
             const KIND: Kind = Kind::$kind;
 
             fn within(object: &Object) -> Option<&Arc<Self>> {
@@ -31,7 +32,20 @@ macro_rules! stored {
     )*};
 }
 
-stored!(DaemonSet, Node, NodeClaim, NodeClass, NodePool, Pod, VolumeAttachment, VolumeClaim);
+stored! {
+    CapacityBuffer CapacityBuffer,
+    DaemonSet DaemonSet,
+    Node Node,
+    NodeClaim NodeClaim,
+    NodeClass NodeClass,
+    NodeOverlay NodeOverlay,
+    NodePool NodePool,
+    Pod Pod,
+    PodTemplate StoredTemplate,
+    Service Service,
+    VolumeAttachment VolumeAttachment,
+    VolumeClaim VolumeClaim
+}
 
 /// The keys of the objects that share a value.
 #[derive(Default)]
@@ -86,7 +100,7 @@ impl Cluster {
         self.attachments_by_node.update(delta, |attachment: &VolumeAttachment| Some(&attachment.node));
         self.nodes_by_instance.update(delta, |node: &Node| node.provider_id.as_ref());
         self.claims_by_instance.update(delta, |claim: &NodeClaim| claim.status.provider_id.as_ref());
-        self.claims_by_pool.update(delta, |claim: &NodeClaim| claim.meta.labels.get_name(tenon_model::keys::NODE_POOL));
+        self.claims_by_pool.update(delta, |claim: &NodeClaim| claim.meta.labels.get_name(keys::NODE_POOL));
     }
 
     pub fn get<T: Stored>(&self, key: &ObjectKey) -> Option<&Arc<T>> {
@@ -118,7 +132,25 @@ impl Cluster {
     }
 
     pub fn pool_of(&self, claim: &NodeClaim) -> Option<&Arc<NodePool>> {
-        self.pool(claim.meta.labels.get_name(tenon_model::keys::NODE_POOL)?)
+        self.pool(claim.meta.labels.get_name(keys::NODE_POOL)?)
+    }
+
+    /// Only kinds that are watched are found.
+    pub fn workload(&self, kind: WorkloadKind, key: &ObjectKey) -> Option<&Arc<Workload>> {
+        let kind = match kind {
+            WorkloadKind::Deployment => Kind::Deployment,
+            WorkloadKind::ReplicaSet => Kind::ReplicaSet,
+            WorkloadKind::ReplicationController => Kind::ReplicationController,
+            WorkloadKind::StatefulSet => Kind::StatefulSet,
+            WorkloadKind::Job | WorkloadKind::CronJob => return None,
+        };
+        match self.store.get(kind, key)? {
+            Object::Deployment(own)
+            | Object::ReplicaSet(own)
+            | Object::ReplicationController(own)
+            | Object::StatefulSet(own) => Some(own),
+            _ => None,
+        }
     }
 
     pub fn daemon_sets(&self) -> impl Iterator<Item = &Arc<DaemonSet>> {

@@ -5,16 +5,19 @@
 //!
 //! Inside, `changes` turns each change to an object into the tasks that it concerns, and `agenda` runs them. A task
 //! reads `cluster`, and sends at most one operation through `outbox` before it runs again. The tasks live in `pool`,
-//! `provision`, `placement` and `lifecycle`. Whatever they keep in memory can be rebuilt from the cluster's objects.
+//! `provision`, `placement`, `lifecycle`, `buffer` and `overlay`. None of them needs its memory to survive a restart.
 
 mod agenda;
+mod buffer;
 mod changes;
 pub mod cloud;
 mod cluster;
 mod conditions;
 mod lifecycle;
 mod notices;
+mod offline;
 mod outbox;
+mod overlay;
 mod placement;
 mod pool;
 pub mod protocol;
@@ -23,12 +26,14 @@ mod settings;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use tenon_model::{Kind, Name, SignedDuration, Timestamp};
+use tenon_model::{Kind, Name, ObjectKey, Pod, SignedDuration, Timestamp};
 
 use agenda::{Agenda, Task, after};
 use cloud::CloudEvent;
 use cluster::Cluster;
+pub use offline::plan_offline;
 use outbox::{Outbox, Pending, Step};
 use protocol::{Effect, Input, OpId};
 pub use settings::{Gates, Placement, RepairPolicy, Settings};
@@ -50,6 +55,7 @@ pub struct Control {
     outbox: Outbox,
     said: notices::Said,
     pools: BTreeMap<Name, pool::Memory>,
+    buffer_pods: BTreeMap<ObjectKey, Vec<Arc<Pod>>>,
     provisioner: provision::Provisioner,
     market: provision::Market,
     seating: placement::Seating,
@@ -77,6 +83,7 @@ impl Control {
             outbox: Outbox::default(),
             said: notices::Said::default(),
             pools: BTreeMap::new(),
+            buffer_pods: BTreeMap::new(),
             provisioner: provision::Provisioner::default(),
             market: provision::Market::default(),
             seating: placement::Seating::default(),
@@ -140,6 +147,8 @@ impl Control {
             Task::Claim(name) => self.reconcile_claim(name),
             Task::Node(name) => self.reconcile_node(name),
             _ if self.stopping => Ok(()),
+            Task::Buffer(key) => self.reconcile_buffer(key),
+            Task::Overlays => self.reconcile_overlays(),
             Task::Provision => self.provision(),
             Task::Evict(pod) => self.evict(pod),
             Task::ForceDelete(pod) => self.force_delete(pod),

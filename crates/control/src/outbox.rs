@@ -79,6 +79,8 @@ impl Write {
     fn edited(&self) -> Option<Object> {
         match self {
             Self::EditClaim(edit) | Self::EditClaimStatus(edit) => Some(Object::NodeClaim(edit.after.clone())),
+            Self::EditOverlayStatus(edit) => Some(Object::NodeOverlay(edit.after.clone())),
+            Self::EditBufferStatus(edit) => Some(Object::CapacityBuffer(edit.after.clone())),
             Self::EditNode(edit) => Some(Object::Node(edit.after.clone())),
             Self::EditPool(edit) | Self::EditPoolStatus(edit) => Some(Object::NodePool(edit.after.clone())),
             Self::CreateClaim(_)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Kind, Name, Node, NodeClaim, NodePool, Object, ObjectKey, Toleration};
+use tenon_model::{CapacityBuffer, Kind, Name, Node, NodeClaim, NodeOverlay, NodePool, Object, ObjectKey, Toleration};
 use tenon_planner::{Effort, Plan, Problem};
 
 use crate::cloud::{CloudEvent, CloudReply, CloudRequest};
@@ -69,6 +69,8 @@ pub enum Write {
     /// Annotations.
     EditPool(Edit<NodePool>),
     EditPoolStatus(Edit<NodePool>),
+    EditOverlayStatus(Edit<NodeOverlay>),
+    EditBufferStatus(Edit<CapacityBuffer>),
     /// Appends a toleration to a pod.
     Tolerate {
         pod: Target,

@@ -1,4 +1,4 @@
-use tenon_model::{ClassRef, ConditionStatus, Kind, Labels, Name, SignedDuration};
+use tenon_model::{ClassRef, ConditionStatus, DefaultSpread, Kind, Labels, Name, SignedDuration};
 use tenon_planner::Options;
 
 /// How pods get to the nodes that were planned for them.
@@ -55,6 +55,8 @@ pub struct Settings {
     pub placement: Placement,
     /// The controllers decide `unsteered` and `claim_requirements` themselves.
     pub planner: Options,
+    /// From `--scheduler-config`.
+    pub default_spread: DefaultSpread,
     pub gates: Gates,
     /// The provider's. They apply under [`Gates::node_repair`].
     pub repair_policies: Vec<RepairPolicy>,
@@ -74,6 +76,7 @@ impl Settings {
             batch_max: SignedDuration::from_secs(10),
             placement: Placement::default(),
             planner: Options::default(),
+            default_spread: DefaultSpread::default(),
             gates: Gates::default(),
             repair_policies: [ConditionStatus::False, ConditionStatus::Unknown].map(unready).into(),
             seed: 0,
@@ -91,8 +94,12 @@ impl Settings {
     }
 
     pub(crate) fn watched_kinds(&self) -> Vec<Kind> {
+        let (buffers, spreads) = (self.gates.capacity_buffer, !self.default_spread.0.is_empty());
         let is_needed = |kind: &Kind| match kind {
             Kind::NodeOverlay => self.gates.node_overlay,
+            Kind::CapacityBuffer | Kind::Deployment | Kind::PodTemplate => buffers,
+            Kind::ReplicationController | Kind::Service => spreads,
+            Kind::ReplicaSet | Kind::StatefulSet => buffers || spreads,
             _ => true,
         };
         Kind::ALL.iter().copied().filter(is_needed).collect()

@@ -29,8 +29,10 @@ impl Resource {
         const KARPENTER: &str = "karpenter.sh/v1";
         const STORAGE: &str = "storage.k8s.io/v1";
         match kind {
+            Kind::CapacityBuffer => Self::new("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers"),
             Kind::CsiNode => Self::new(STORAGE, "CSINode", "csinodes"),
             Kind::DaemonSet => Self::new("apps/v1", "DaemonSet", "daemonsets"),
+            Kind::Deployment => Self::new("apps/v1", "Deployment", "deployments"),
             Kind::Namespace => Self::new("v1", "Namespace", "namespaces"),
             Kind::Node => Self::NODE,
             Kind::NodeClaim => Self::new(KARPENTER, "NodeClaim", "nodeclaims"),
@@ -38,6 +40,11 @@ impl Resource {
             Kind::NodeOverlay => Self::new("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays"),
             Kind::NodePool => Self::new(KARPENTER, "NodePool", "nodepools"),
             Kind::Pod => Self::POD,
+            Kind::PodTemplate => Self::new("v1", "PodTemplate", "podtemplates"),
+            Kind::ReplicaSet => Self::new("apps/v1", "ReplicaSet", "replicasets"),
+            Kind::ReplicationController => Self::new("v1", "ReplicationController", "replicationcontrollers"),
+            Kind::Service => Self::new("v1", "Service", "services"),
+            Kind::StatefulSet => Self::new("apps/v1", "StatefulSet", "statefulsets"),
             Kind::StorageClass => Self::new(STORAGE, "StorageClass", "storageclasses"),
             Kind::Volume => Self::new("v1", "PersistentVolume", "persistentvolumes"),
             Kind::VolumeAttachment => Self::new(STORAGE, "VolumeAttachment", "volumeattachments"),
@@ -47,7 +54,7 @@ impl Resource {
 
     /// Whether Tenon runs without the kind's CRD.
     pub(crate) fn is_optional(kind: Kind) -> bool {
-        matches!(kind, Kind::NodeOverlay)
+        matches!(kind, Kind::CapacityBuffer | Kind::NodeOverlay)
     }
 
     /// Empty for the core group.

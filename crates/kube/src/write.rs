@@ -69,6 +69,12 @@ impl Writer {
             Write::EditPoolStatus(edit) => {
                 self.edit(Kind::NodePool, Part::Status, &edit, |pool| &pool.meta, encode::pool).await
             }
+            Write::EditOverlayStatus(edit) => {
+                self.edit(Kind::NodeOverlay, Part::Status, &edit, |overlay| &overlay.meta, encode::overlay).await
+            }
+            Write::EditBufferStatus(edit) => {
+                self.edit(Kind::CapacityBuffer, Part::Status, &edit, |buffer| &buffer.meta, encode::buffer).await
+            }
             Write::EditNode(edit) => self.edit_node(&edit).await,
             Write::Tolerate { pod, toleration } => self.tolerate(&pod, &toleration).await,
             Write::Evict(pod) => self.evict(&pod).await,

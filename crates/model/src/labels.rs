@@ -6,6 +6,26 @@ use crate::{Operator, Requirement};
 /// Text that is cheap to clone: a name, a key or a value.
 pub type Name = Arc<str>;
 
+/// Whether Kubernetes accepts the text as the key of a label or taint.
+pub fn is_label_key(key: &str) -> bool {
+    let is_dns_label = |label: &str| is_word(label, "-") && !label.contains(|c: char| c.is_ascii_uppercase());
+    let (domain, name) = key.split_once('/').map_or((None, key), |(domain, name)| (Some(domain), name));
+    domain.is_none_or(|domain| domain.len() <= 253 && domain.split('.').all(is_dns_label))
+        && !name.is_empty()
+        && is_label_value(name)
+}
+
+/// Whether Kubernetes accepts the text as the value of a label or taint.
+pub fn is_label_value(value: &str) -> bool {
+    value.is_empty() || (value.len() <= 63 && is_word(value, "-_."))
+}
+
+/// Letters and digits, with any of `inner` between them.
+fn is_word(text: &str, inner: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|c| is_plain(c) || inner.contains(c))
+}
+
 /// Labels or annotations: a sorted map that is cheap to clone and share, and slow to change.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Labels(Arc<[(Name, Name)]>);

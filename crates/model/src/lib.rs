@@ -3,6 +3,7 @@
 //! Kubernetes objects appear here trimmed to the fields that Tenon uses, with the API server's defaults applied.
 //! Start at [`Snapshot`], which holds one cluster's objects at one moment.
 
+mod buffer;
 mod catalog;
 mod claim;
 mod duration;
@@ -20,16 +21,18 @@ mod quantity;
 mod requirement;
 mod resources;
 mod scenario;
+mod service;
 mod storage;
 mod taint;
 mod workload;
 
+pub use buffer::{BufferError, BufferSource, BufferStatus, CapacityBuffer, StoredTemplate};
 pub use catalog::{CapacityType, Catalog, InstanceType, Offering, Reservation};
 pub use claim::{ClaimSpec, ClaimStatus, NodeClaim};
 pub use duration::{DurationError, Lifetime, format_duration, parse_duration};
 pub use glob::glob_matches;
 pub use jiff::{SignedDuration, Timestamp};
-pub use labels::{LabelSelector, Labels, Name};
+pub use labels::{LabelSelector, Labels, Name, is_label_key, is_label_value};
 pub use meta::{Condition, ConditionStatus, Conditions, Meta, ObjectKey, Owner};
 pub use money::{HourlyPrice, PriceError};
 pub use node::Node;
@@ -43,6 +46,7 @@ pub use quantity::{Quantity, QuantityError};
 pub use requirement::{Operator, Requirement, RequirementError};
 pub use resources::Resources;
 pub use scenario::{Action, Scenario, ScenarioEvent};
+pub use service::{DefaultSpread, Service};
 pub use storage::{CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim};
 pub use taint::{Taint, TaintEffect, Toleration};
 pub use workload::{ClaimTemplate, Concurrency, DaemonSet, Pacing, PodTemplate, Workload, WorkloadKind};

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use crate::{
-    CsiNode, DaemonSet, Meta, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, Pod, StorageClass, Volume,
-    VolumeAttachment, VolumeClaim,
+    CapacityBuffer, CsiNode, DaemonSet, Meta, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, Pod, Service,
+    StorageClass, StoredTemplate, Volume, VolumeAttachment, VolumeClaim, Workload,
 };
 
 /// Declares [`Kind`], [`Object`] and [`Snapshot`] from one list, so that they cannot fall out of step.
@@ -74,6 +74,13 @@ kinds! {
     NodeOverlay(NodeOverlay) in overlays,
     NodePool(NodePool) in pools,
     DaemonSet(DaemonSet) in daemon_sets,
+    Service(Service) in services,
+    PodTemplate(StoredTemplate) in templates,
+    Deployment(Workload) in deployments,
+    ReplicaSet(Workload) in replica_sets,
+    ReplicationController(Workload) in replication_controllers,
+    StatefulSet(Workload) in stateful_sets,
+    CapacityBuffer(CapacityBuffer) in buffers,
     NodeClaim(NodeClaim) in claims,
     Node(Node) in nodes,
     CsiNode(CsiNode) in csi_nodes,

@@ -2,13 +2,13 @@
 
 use tenon_api::InputError;
 use tenon_model::ObjectKey;
-use tenon_planner::{Effort, Plan, Problem, explain_existing_node, explain_planned_node, explain_pod};
+use tenon_planner::{Plan, Problem, explain_existing_node, explain_planned_node, explain_pod};
 use tenon_report::{NodeReport, PodReport, named_nodes, node_text, pod_text};
 
 use crate::failure::Failure;
 use crate::input::InputArgs;
 use crate::output::Format;
-use crate::plan::RepackArgs;
+use crate::plan::{RepackArgs, plan_and_warn};
 use crate::planning::PlanningArgs;
 
 const SUGGESTIONS: usize = 3;
@@ -60,11 +60,11 @@ pub fn run(subject: Subject) -> Result<(), Failure> {
 
 impl Args {
     fn plan(self) -> Result<(Problem, Plan), Failure> {
-        let problem = self.input.or_from_cluster().problem(self.planning.options())?;
+        let mut problem = self.input.or_from_cluster().problem(&self.planning)?;
         Ok(match self.repack.repack(&problem) {
             Some(repack) => (repack.problem, repack.plan),
             None => {
-                let plan = tenon_planner::plan(&problem, Effort::Normal);
+                let plan = plan_and_warn(&mut problem);
                 (problem, plan)
             }
         })

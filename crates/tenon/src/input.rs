@@ -6,11 +6,12 @@ use std::{panic, thread};
 
 use tenon_api::{Foreign, InputError, Manifests, embedded_catalog, read_catalog};
 use tenon_model::Catalog;
-use tenon_planner::{Options, Problem};
+use tenon_planner::Problem;
 
 use crate::cluster::ClusterArgs;
 use crate::failure::Failure;
 use crate::output;
+use crate::planning::PlanningArgs;
 
 #[derive(clap::Args)]
 pub struct CatalogArgs {
@@ -65,12 +66,16 @@ impl InputArgs {
     }
 
     /// Everything, with the pods that need a node.
-    pub fn problem(&self, options: Options) -> Result<Problem, Failure> {
+    pub fn problem(&self, planning: &PlanningArgs) -> Result<Problem, Failure> {
         let Input { mut manifests, catalog } = self.load(|_| Ok(false))?;
         if let Some(warning) = manifests.drop_unusable_pools() {
             output::warn(&warning);
         }
-        let pending = manifests.pending_pods();
+        manifests.spread_by_default(&planning.default_spread());
+        let (mut pending, (buffer_pods, skipped)) = (manifests.pending_pods(), manifests.buffer_pods());
+        pending.extend(buffer_pods);
+        skipped.iter().for_each(|warning| output::warn(warning));
+        let options = planning.options();
         Ok(Problem { cluster: manifests.cluster, catalog, pending, options, ..Problem::default() })
     }
 

@@ -60,18 +60,25 @@ impl RepackArgs {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     // The process is about to end, which frees a large problem faster than dropping it would.
-    let problem = ManuallyDrop::new(args.input.problem(args.planning.options())?);
+    let mut problem = ManuallyDrop::new(args.input.problem(&args.planning)?);
     if let Some(repack) = args.repack.repack(&problem) {
         let text = |in_full| plan_text(&repack.plan, &problem.catalog, in_full) + "\n" + &repack_text(&repack);
         return print(args, &repack.plan, text, || RepackReport::new(&repack));
     }
-    let plan = ManuallyDrop::new(tenon_planner::plan(&problem, Effort::Normal));
+    let plan = ManuallyDrop::new(plan_and_warn(&mut problem));
     print(
         args,
         &plan,
         |in_full| plan_text(&plan, &problem.catalog, in_full),
         || PlanReport::new(&plan, &problem.catalog),
     )
+}
+
+/// Plans as the controllers would, static pools included.
+pub fn plan_and_warn(problem: &mut Problem) -> Plan {
+    let (plan, warnings) = tenon_control::plan_offline(problem, Effort::Normal);
+    warnings.iter().for_each(|warning| output::warn(warning));
+    plan
 }
 
 fn print<R: Serialize>(

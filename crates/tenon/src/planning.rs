@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use tenon_control::Placement;
-use tenon_model::HourlyPrice;
+use tenon_model::{DefaultSpread, HourlyPrice};
 use tenon_planner::Options;
 
 #[derive(clap::Args)]
@@ -19,6 +19,9 @@ pub struct PlanningArgs {
     /// How pods get to the nodes that were planned for them
     #[arg(long, env = "PLACEMENT", value_name = "MODE", default_value = "reserve")]
     placement: PlacementMode,
+    /// kube-scheduler's podTopologySpread.defaultConstraints, as inline YAML or JSON
+    #[arg(long, env = "SCHEDULER_CONFIG", value_name = "YAML", value_parser = scheduler_config)]
+    scheduler_config: Option<DefaultSpread>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -51,6 +54,10 @@ impl PlanningArgs {
         }
     }
 
+    pub fn default_spread(&self) -> DefaultSpread {
+        self.scheduler_config.clone().unwrap_or_default()
+    }
+
     pub fn options(&self) -> Options {
         Options {
             node_cost: self.node_cost,
@@ -60,4 +67,8 @@ impl PlanningArgs {
             ..Options::default()
         }
     }
+}
+
+fn scheduler_config(text: &str) -> Result<DefaultSpread, String> {
+    tenon_api::parse_scheduler_config(text).map_err(|error| error.to_string())
 }

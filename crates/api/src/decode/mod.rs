@@ -1,5 +1,6 @@
 //! Lowers Kubernetes objects to the model, keeping only the fields in use and applying the API server's defaults.
 
+mod buffer;
 mod common;
 mod demand;
 mod intern;
@@ -8,6 +9,7 @@ mod pod;
 mod pool;
 mod selector;
 mod slips;
+mod spread;
 mod storage;
 mod workload;
 
@@ -15,8 +17,9 @@ use std::sync::Arc;
 
 pub(crate) use demand::{ContainerDefaults, Demand};
 pub(crate) use pod::Unadmitted;
+pub use spread::parse_scheduler_config;
 pub(crate) use storage::EBS_DRIVER;
-use tenon_model::{Kind, Namespace, Object};
+use tenon_model::{Kind, Namespace, Object, WorkloadKind};
 pub(crate) use workload::pod_count;
 
 use crate::document::{self, Value};
@@ -51,6 +54,15 @@ impl Decoder {
             Kind::NodeOverlay => Object::NodeOverlay(Arc::new(self.overlay(object)?)),
             Kind::NodePool => Object::NodePool(Arc::new(self.pool(object)?)),
             Kind::DaemonSet => Object::DaemonSet(Arc::new(self.daemon_set(object)?.0)),
+            Kind::Service => Object::Service(Arc::new(self.service(object)?)),
+            Kind::PodTemplate => Object::PodTemplate(Arc::new(self.stored_template(object)?.0)),
+            Kind::Deployment => Object::Deployment(Arc::new(self.workload(WorkloadKind::Deployment, object)?.0)),
+            Kind::ReplicaSet => Object::ReplicaSet(Arc::new(self.workload(WorkloadKind::ReplicaSet, object)?.0)),
+            Kind::ReplicationController => {
+                Object::ReplicationController(Arc::new(self.workload(WorkloadKind::ReplicationController, object)?.0))
+            }
+            Kind::StatefulSet => Object::StatefulSet(Arc::new(self.workload(WorkloadKind::StatefulSet, object)?.0)),
+            Kind::CapacityBuffer => Object::CapacityBuffer(Arc::new(self.buffer(object)?)),
             Kind::NodeClaim => Object::NodeClaim(Arc::new(self.claim(object)?)),
             Kind::Node => Object::Node(Arc::new(self.node(object)?)),
             Kind::CsiNode => Object::CsiNode(Arc::new(self.csi_node(object)?)),

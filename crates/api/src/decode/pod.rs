@@ -97,7 +97,7 @@ impl Decoder {
         Ok((shape, Unadmitted { demand, runtime_class: self.name(spec.get("runtimeClassName"))? }))
     }
 
-    fn spread(&mut self, constraint: Value<'_>, labels: &Labels) -> Result<SpreadConstraint> {
+    pub(super) fn spread(&mut self, constraint: Value<'_>, labels: &Labels) -> Result<SpreadConstraint> {
         const FIELDS: [&str; 8] = [
             "maxSkew",
             "topologyKey",

@@ -79,6 +79,7 @@ impl Admission {
         let namespace = object.meta().namespace.clone();
         match object {
             Object::Pod(pod) => self.admit(&mut Arc::make_mut(pod).shape, &namespace, ticket),
+            Object::PodTemplate(own) => self.admit(&mut Arc::make_mut(own).template.shape, &namespace, ticket),
             Object::DaemonSet(set) => self.admit(&mut Arc::make_mut(set).template.shape, &namespace, ticket),
             _ => {}
         }

@@ -1,6 +1,7 @@
 //! Reads what `-f` names into one cluster, as if it had all been applied.
 
 mod admission;
+mod implied;
 mod kinds;
 mod reader;
 mod replicas;

@@ -140,6 +140,10 @@ impl<'o> Reader<'o> {
                 let (daemon_set, unadmitted) = self.decoder.daemon_set(value)?;
                 (Object::DaemonSet(Arc::new(daemon_set)), Some(unadmitted))
             }
+            Kind::PodTemplate => {
+                let (template, unadmitted) = self.decoder.stored_template(value)?;
+                (Object::PodTemplate(Arc::new(template)), Some(unadmitted))
+            }
             _ => (self.decoder.object(kind, value)?, None),
         };
         let resizes_nodes = ["kubelet", "blockDeviceMappings", "instanceStorePolicy", "maxPods", "osDiskSizeGB"];

@@ -10,7 +10,7 @@ use crate::agenda::{Task, after};
 use crate::outbox::Step;
 use crate::protocol::{Notice, Severity, Target, Write};
 
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// A pod that is still there this long after it should have ended has lost its kubelet.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
 

@@ -20,7 +20,7 @@ use crate::placement::{Host, is_reserved, lift_reservation};
 use crate::protocol::{Notice, Severity, Write};
 pub use collect::Collector;
 use condemn::Verdict;
-pub use drain::is_protected;
+pub use drain::{DO_NOT_DISRUPT, is_protected};
 pub use launch::describe_instance;
 
 pub const FINALIZER: &str = "karpenter.sh/termination";

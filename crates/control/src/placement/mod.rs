@@ -14,7 +14,7 @@ use crate::Control;
 use crate::agenda::after;
 use crate::lifecycle::is_protected;
 pub use record::{SEATS, encode_seats};
-pub use reserve::{Reservations, is_reserved, lift_reservation};
+pub use reserve::{Reservations, daemon_runs_on, is_reserved, lift_reservation};
 pub use seating::{Demand, Host, Seating};
 
 /// How long a seat on an open host can be kept by kube-scheduler being busy with other seated pods.

@@ -49,6 +49,14 @@ pub fn lift_reservation(node: &mut Node) {
     node.taints.retain(|taint| *taint.key != *keys::RESERVED_TAINT);
 }
 
+/// Whether the DaemonSet will have a pod on a new node with these labels and lasting taints, once that is initialized.
+pub fn daemon_runs_on(daemon: &DaemonSet, labels: &Labels, taints: &[Taint]) -> bool {
+    let labels = labels.merged(&Labels::from_iter([(keys::REGISTERED, "true"), (keys::INITIALIZED, "true")]));
+    let shape = &daemon.template.shape;
+    shape.selects_node("", &labels)
+        && taints.iter().all(|taint| taint.effect == TaintEffect::PreferNoSchedule || shape.tolerates(taint))
+}
+
 fn reservation(claim: &Name) -> Taint {
     Taint::new(keys::RESERVED_TAINT, claim.clone(), TaintEffect::NoSchedule)
 }
@@ -225,17 +233,8 @@ impl Control {
 
     fn daemons_kept_away(&self, claim: &NodeClaim, labels: &Labels) -> Vec<&Arc<DaemonSet>> {
         let taint = reservation(&claim.meta.name);
-        let mut daemons: Vec<_> =
-            self.cluster.daemon_sets().filter(|daemon| !daemon.template.shape.tolerates(&taint)).collect();
-        if !daemons.is_empty() {
-            let labels = labels.merged(&Labels::from_iter([(keys::REGISTERED, "true"), (keys::INITIALIZED, "true")]));
-            let barriers = || claim.spec.taints.iter().filter(|taint| taint.effect != TaintEffect::PreferNoSchedule);
-            daemons.retain(|daemon| {
-                let shape = &daemon.template.shape;
-                shape.selects_node(&claim.meta.name, &labels) && barriers().all(|taint| shape.tolerates(taint))
-            });
-        }
-        daemons
+        let intolerant = self.cluster.daemon_sets().filter(|daemon| !daemon.template.shape.tolerates(&taint));
+        intolerant.filter(|daemon| daemon_runs_on(daemon, labels, &claim.spec.taints)).collect()
     }
 
     /// Opening a node makes kube-scheduler retry every pod that is still waiting, which slows down binding them.

@@ -2,6 +2,7 @@
 
 mod hash;
 mod health;
+mod replicas;
 mod validation;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::outbox::{Pending, Step};
 use crate::protocol::{Edit, Notice, Severity, Write};
 use hash::template_hash;
 use health::{Breaker, Registrations};
+pub use replicas::{static_node, static_size};
 use validation::validate_template;
 
 const HASH: &str = "karpenter.sh/nodepool-hash";
@@ -69,13 +71,15 @@ impl Control {
         let Some(pool) = served.filter(|_| self.market.is_open()).cloned() else { return Ok(()) };
         self.forget_failures_after_edit(&pool);
         self.annotate_hash(&pool)?;
-        self.update_pool_status(&pool)
+        self.update_pool_status(&pool)?;
+        self.keep_replicas(&pool)
     }
 
-    /// Updates the status of the pool that a claim or a node belongs to, though not for every change.
+    /// Wakes the pool that a claim or a node belongs to: a static one at once, others when their status is next due.
     pub(crate) fn recount_pool_of(&mut self, member: &Meta) {
         let Some(pool) = member.labels.get_name(keys::NODE_POOL) else { return };
-        let counted = self.pools.get(pool).and_then(|memory| memory.counted);
+        let is_dynamic = self.cluster.pool(pool).is_some_and(|pool| pool.replicas.is_none());
+        let counted = self.pools.get(pool).and_then(|memory| memory.counted).filter(|_| is_dynamic);
         self.agenda.wake_at(Task::Pool(pool.clone()), counted.map_or(self.now, |at| after(at, RECOUNT_AFTER)));
     }
 

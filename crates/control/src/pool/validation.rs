@@ -1,6 +1,8 @@
 //! What a NodePool must satisfy beyond its schema.
 
-use tenon_model::{CapacityType, Catalog, NodeTemplate, Operator, Requirement, Taint, keys};
+use tenon_model::{
+    CapacityType, Catalog, NodeTemplate, Operator, Requirement, Taint, is_label_key, is_label_value, keys,
+};
 
 /// Checks a NodePool's template. The error names the first fault and its remedy.
 pub fn validate_template(template: &NodeTemplate, catalog: &Catalog) -> Result<(), String> {
@@ -45,29 +47,14 @@ fn check_key(key: &str, catalog: &Catalog) -> Result<(), String> {
     Ok(())
 }
 
-/// A Kubernetes qualified name.
 fn check_name(key: &str) -> Result<(), String> {
-    let is_dns_label = |label: &str| is_word(label, "-") && !label.contains(|c: char| c.is_ascii_uppercase());
-    let (domain, name) = key.split_once('/').map_or((None, key), |(domain, name)| (Some(domain), name));
-    let domain_is_valid = domain.is_none_or(|domain| domain.len() <= 253 && domain.split('.').all(is_dns_label));
-    if domain_is_valid && name.len() <= 63 && is_word(name, "-_.") {
-        return Ok(());
-    }
-    Err("the key is malformed; write up to 63 letters, digits, '-', '_' or '.', after an optional domain and '/'"
-        .into())
+    let remedy = "write up to 63 letters, digits, '-', '_' or '.', after an optional domain and '/'";
+    if is_label_key(key) { Ok(()) } else { Err(format!("the key is malformed; {remedy}")) }
 }
 
 fn check_value(value: &str) -> Result<(), String> {
-    if value.is_empty() || (value.len() <= 63 && is_word(value, "-_.")) {
-        return Ok(());
-    }
-    Err(format!("{value:?} is not a label value; write up to 63 letters and digits, with '-', '_' or '.' between them"))
-}
-
-/// Letters and digits, with any of `inner` between them.
-fn is_word(text: &str, inner: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|c| is_plain(c) || inner.contains(c))
+    let remedy = "write up to 63 letters and digits, with '-', '_' or '.' between them";
+    if is_label_value(value) { Ok(()) } else { Err(format!("{value:?} is not a label value; {remedy}")) }
 }
 
 #[cfg(test)]

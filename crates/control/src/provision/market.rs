@@ -30,18 +30,17 @@ pub fn bought_offering<'a>(catalog: &'a Catalog, labels: &Labels) -> Option<List
 pub fn planned_offering<'a>(catalog: &'a Catalog, claim: &NodeClaim) -> Option<Listing<'a>> {
     let mut parts = claim.meta.annotations.get(PLANNED_OFFERING)?.rsplitn(3, '/');
     let (capacity_type, zone, instance_type) = (parts.next()?, parts.next()?, catalog.get(parts.next()?)?);
-    let is_planned = |offering: &&Offering| offering.zone() == zone && offering.capacity_type.as_str() == capacity_type;
+    let is_planned = |offering: &&Offering| {
+        offering.zone() == zone && offering.capacity_type.as_str() == capacity_type
+        // Several reservations may share all three.
+        && claim.spec.requirements.iter().all(|own| offering.labels.get(&own.key).is_none_or(|value| own.allows(Some(value))))
+    };
     Some((instance_type, instance_type.offerings.iter().find(is_planned)?))
 }
 
 /// Every offering that a launch for the claim may take, on sale or not.
 pub fn allowed_offerings<'a>(catalog: &'a Catalog, claim: &NodeClaim) -> Vec<Listing<'a>> {
-    let decided = claim.spec.requirements.iter().filter(|requirement| {
-        catalog.decides(&requirement.key) && !claim.meta.labels.contains(&requirement.key)
-            || *requirement.key == *keys::INSTANCE_TYPE
-            || *requirement.key == *keys::ZONE
-            || *requirement.key == *keys::CAPACITY_TYPE
-    });
+    let decided = claim.spec.requirements.iter().filter(|own| catalog.decides(&own.key));
     let (lists, others): (Vec<_>, Vec<_>) = decided
         .partition(|requirement| *requirement.key == *keys::INSTANCE_TYPE && requirement.operator == Operator::In);
     let types: Vec<_> = match lists.first() {
@@ -51,7 +50,11 @@ pub fn allowed_offerings<'a>(catalog: &'a Catalog, claim: &NodeClaim) -> Vec<Lis
     let is_allowed = |(instance_type, offering): &Listing| {
         others.iter().chain(lists.iter().skip(1)).all(|requirement| {
             let key = keys::canonical(&requirement.key);
-            requirement.allows(offering.labels.get(key).or_else(|| instance_type.labels.get(key)))
+            // A label that no machine of the type decides is the claim's to set.
+            let value = [&offering.labels, &instance_type.labels, &claim.meta.labels]
+                .into_iter()
+                .find_map(|labels| labels.get(key));
+            requirement.allows(value)
         })
     };
     let listings = types.into_iter().flat_map(|own| own.offerings.iter().map(move |offering| (own, offering)));

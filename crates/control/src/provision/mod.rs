@@ -15,7 +15,7 @@ use crate::Control;
 use crate::agenda::{Task, after};
 use crate::outbox::{Operation, Step};
 use crate::protocol::{Effect, Notice, Severity};
-pub use market::{Market, allowed_offerings, bought_offering, offering_name, planned_offering};
+pub use market::{Market, allowed_offerings, bought_offering, first_choice, offering_name, planned_offering};
 
 /// How soon pods without room are planned again after a change that seldom helps them.
 const RECONSIDER_AFTER: SignedDuration = SignedDuration::from_secs(10);
@@ -61,6 +61,7 @@ impl Control {
     pub(crate) fn catalog_changed(&mut self, catalog: Arc<Catalog>) {
         self.market.list(catalog, self.settings.gates.reserved_capacity);
         self.agenda.wake(Task::Provision);
+        self.agenda.wake(Task::Overlays);
         self.wake_pools();
         self.reconsider_unplaced();
     }
@@ -106,6 +107,7 @@ impl Control {
         self.await_lists()?;
         if let Some(plan) = self.provisioner.plan.take() {
             self.apply_plan(plan);
+            self.wake_buffers(None);
         }
         let closes = |batch: &Batch| {
             after(batch.last_joined, self.settings.batch_idle).min(after(batch.opened, self.settings.batch_max))
@@ -122,7 +124,7 @@ impl Control {
         for (pod, host) in self.seating.take_vacancies() {
             self.seat(&pod, &host);
         }
-        let pending: Vec<_> = self.seating.unseated().map(|demand| demand.pod.clone()).collect();
+        let pending = self.pods_to_plan();
         if pending.is_empty() {
             return;
         }

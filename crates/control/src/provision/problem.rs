@@ -1,13 +1,15 @@
 //! Describes the cluster to the planner.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_model::{Kind, NodeClaim, NodePool, Object, Pod, Resources, Snapshot};
+use tenon_model::{Kind, NodeClaim, NodePool, Object, ObjectKey, Pod, Resources, Snapshot, WorkloadKind};
 use tenon_planner::{Options, Problem, Seat};
 
 use super::market::{allowed_offerings, first_choice, planned_offering};
 use crate::Control;
-use crate::placement::Host;
+use crate::overlay::validate_overlay;
+use crate::placement::{Demand, Host};
 use crate::pool::Allowance;
 
 impl Control {
@@ -37,6 +39,30 @@ impl Control {
         let options =
             Options { unsteered: !self.is_steering(), claim_requirements: true, ..self.settings.planner.clone() };
         (Problem { cluster, catalog, pending, seats, options }, left_out)
+    }
+
+    /// The pods without seats, with the spread constraints that kube-scheduler will hold them to.
+    pub(super) fn pods_to_plan(&self) -> Vec<Arc<Pod>> {
+        let (defaults, mut shapes) = (&self.settings.default_spread, BTreeMap::new());
+        let spread = |demand: &Demand| {
+            let Pod { meta, shape, .. } = &*demand.pod;
+            if defaults.0.is_empty() {
+                return demand.pod.clone();
+            }
+            let owner = meta.owners.iter().filter(|owner| owner.controller).find_map(|owner| {
+                self.cluster.workload(
+                    WorkloadKind::parse(&owner.kind)?,
+                    &ObjectKey::new(meta.namespace.clone(), owner.name.clone()),
+                )
+            });
+            let peers = owner.map(|owner| &owner.selector);
+            let apply = || defaults.apply(shape, (&meta.namespace, &meta.labels), peers, self.cluster.all());
+            Arc::new(Pod {
+                shape: shapes.entry((demand.class, peers)).or_insert_with(apply).clone(),
+                ..Pod::clone(&demand.pod)
+            })
+        };
+        self.seating.unseated().map(spread).collect()
     }
 
     /// A claim that has not launched, filled in with what is expected of it.
@@ -76,6 +102,7 @@ impl Control {
             let (mut shown, is_leaving) = match object {
                 Object::Pod(pod) if pod.node.is_none() || pod.is_terminal() || self.has_seat(pod) => return None,
 
+                Object::NodeOverlay(overlay) if validate_overlay(overlay).is_err() => return None,
                 Object::NodeClaim(claim) if !self.settings.serves(&claim.spec.class) => return None,
                 Object::NodeClaim(claim) => {
                     (Object::NodeClaim(self.as_expected(claim)), self.cluster.is_claim_leaving(claim))

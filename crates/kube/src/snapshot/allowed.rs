@@ -76,21 +76,18 @@ impl Subject {
             .with(&format!("{at}spec>initContainers>"), CONTAINER)
     }
 
-    fn workload(resource: Resource) -> Self {
-        Self::new(resource).with("spec>", "replicas selector").pod("spec>template>")
+    fn workload(self) -> Self {
+        self.with("spec>", "replicas selector").pod("spec>template>")
     }
 }
 
 pub(super) fn subjects() -> Vec<Subject> {
     let of = |api_version, kind, plural| Subject::new(Resource::new(api_version, kind, plural));
-    let workload = |api_version, kind, plural| Subject::workload(Resource::new(api_version, kind, plural));
     let mut subjects: Vec<_> = Kind::ALL.iter().copied().map(followed).collect();
     subjects.extend([
         of("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses").with("", EC2_NODE_CLASS),
         of("karpenter.azure.com/v1beta1", "AKSNodeClass", "aksnodeclasses")
             .with("spec>", "imageFamily osDiskSizeGB maxPods kubelet"),
-        of("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers").with("", "spec"),
-        of("v1", "PodTemplate", "podtemplates").pod("template>"),
         of("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
             .with("", "spec")
             .with("status>", "disruptionsAllowed currentHealthy desiredHealthy expectedPods observedGeneration"),
@@ -99,13 +96,10 @@ pub(super) fn subjects() -> Vec<Subject> {
         of("v1", "LimitRange", "limitranges").with("", "spec"),
         of("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
             .with("spec>", "scaleTargetRef minReplicas maxReplicas"),
-        workload("apps/v1", "Deployment", "deployments").with("spec>", "strategy paused"),
-        workload("apps/v1", "ReplicaSet", "replicasets"),
-        workload("v1", "ReplicationController", "replicationcontrollers"),
-        workload("apps/v1", "StatefulSet", "statefulsets")
-            .with("spec>", "ordinals podManagementPolicy volumeClaimTemplates>spec")
-            .metadata("spec>volumeClaimTemplates>metadata>"),
-        workload("batch/v1", "Job", "jobs").with("spec>", JOB_SPEC).with("status>", "active succeeded completionTime"),
+        of("batch/v1", "Job", "jobs")
+            .workload()
+            .with("spec>", JOB_SPEC)
+            .with("status>", "active succeeded completionTime"),
         of("batch/v1", "CronJob", "cronjobs")
             .with("spec>", "schedule timeZone suspend concurrencyPolicy")
             .with("spec>jobTemplate>spec>", JOB_SPEC)
@@ -121,12 +115,20 @@ fn followed(kind: Kind) -> Subject {
         Kind::StorageClass => subject.with("", "provisioner volumeBindingMode allowedTopologies"),
         Kind::Volume => subject.with("spec>", VOLUME_SPEC),
         Kind::VolumeClaim => subject.with("", "spec status>phase"),
-        Kind::NodeClass | Kind::NodeOverlay | Kind::CsiNode => subject.with("", "spec"),
+        Kind::CapacityBuffer | Kind::NodeClass | Kind::NodeOverlay | Kind::CsiNode => subject.with("", "spec"),
         // The template's annotations stay whole, because they count in the hash by which nodes drift.
         Kind::NodePool => {
             subject.with("", "spec").with("status>", "resources nodes nodeClassObservedGeneration").essential()
         }
         Kind::DaemonSet => subject.with("spec>", "selector").pod("spec>template>").essential(),
+        Kind::Service => subject.with("spec>", "selector"),
+        Kind::PodTemplate => subject.pod("template>"),
+        Kind::Deployment => subject.workload().with("spec>", "strategy paused"),
+        Kind::ReplicaSet | Kind::ReplicationController => subject.workload(),
+        Kind::StatefulSet => subject
+            .workload()
+            .with("spec>", "ordinals podManagementPolicy volumeClaimTemplates>spec")
+            .metadata("spec>volumeClaimTemplates>metadata>"),
         Kind::NodeClaim => subject
             .with("", "spec")
             .with("status>", "providerID imageID nodeName capacity allocatable lastPodEventTime")

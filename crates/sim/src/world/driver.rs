@@ -167,7 +167,8 @@ impl Driver {
     fn list(&mut self, env: &mut Env, kind: Kind) {
         let items = env.store.list(kind).into_iter().map(Change::Applied);
         let arrival = self.arrival(env, kind);
-        for change in [Change::ListStarted(kind)].into_iter().chain(items).chain([Change::ListDone(kind)]) {
+        self.tell(env, Input::Watch(Change::ListStarted(kind)));
+        for change in items.chain([Change::ListDone(kind)]) {
             self.send(env, arrival, Step::Deliver(Input::Watch(change)));
         }
     }

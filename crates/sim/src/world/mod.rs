@@ -18,7 +18,7 @@ mod writes;
 
 use std::sync::Arc;
 
-use tenon_control::cloud::{CloudReply, CloudRequest};
+use tenon_control::cloud::{CloudEvent, CloudReply, CloudRequest};
 use tenon_control::protocol::{Change, Input, Notice, Write, WriteError};
 use tenon_control::{Control, Settings};
 use tenon_model::{
@@ -169,6 +169,11 @@ impl World {
     /// Asks the controllers to shut down cleanly.
     pub fn shut_down(&mut self) {
         self.driver.deliver(&mut self.env, Input::Shutdown);
+    }
+
+    /// Passes on a notice from the cloud, such as an interruption warning.
+    pub fn announce(&mut self, event: CloudEvent) {
+        self.driver.deliver(&mut self.env, Input::Cloud(event));
     }
 
     pub fn set_faults(&mut self, faults: Faults) {

@@ -50,6 +50,7 @@ impl Workloads {
             Set::new(workload.clone(), &meta)
         });
         set.workload = workload;
+        set.publish(&mut env.store);
         set.request_sync(env);
         set.owner.clone()
     }
@@ -57,6 +58,7 @@ impl Workloads {
     pub fn scale(&mut self, env: &mut Env, key: &WorkloadKey, replicas: u32) -> bool {
         let Some(set) = self.sets.get_mut(key) else { return false };
         set.workload.replicas = replicas;
+        set.publish(&mut env.store);
         set.request_sync(env);
         true
     }
@@ -141,6 +143,25 @@ impl Set {
         };
         let (active, jobs) = Default::default();
         Self { workload, owner, active, succeeded: 0, jobs, parent: None, sync_is_due: false }
+    }
+
+    /// Stores the objects that the controllers may watch. A Deployment has its one ReplicaSet.
+    fn publish(&self, store: &mut Store) {
+        let named = |name: &Name| {
+            let meta = Meta::named(self.workload.meta.namespace.clone(), name.clone());
+            Arc::new(Workload { meta, ..self.workload.clone() })
+        };
+        let owner = named(&self.owner.name);
+        match self.workload.kind {
+            WorkloadKind::Deployment => {
+                store.apply(Object::Deployment(named(&self.workload.meta.name)));
+                store.apply(Object::ReplicaSet(owner));
+            }
+            WorkloadKind::ReplicaSet => store.apply(Object::ReplicaSet(owner)),
+            WorkloadKind::ReplicationController => store.apply(Object::ReplicationController(owner)),
+            WorkloadKind::StatefulSet => store.apply(Object::StatefulSet(owner)),
+            WorkloadKind::Job | WorkloadKind::CronJob => {}
+        }
     }
 
     fn request_sync(&mut self, env: &mut Env) {

@@ -54,6 +54,14 @@ impl Store {
                     }
                 })
             }
+            Write::EditOverlayStatus(Edit { before, after }) => {
+                self.patch(Object::NodeOverlay(before.clone()), None, |own| *own = Object::NodeOverlay(after.clone()))
+            }
+            Write::EditBufferStatus(Edit { before, after }) => {
+                self.patch(Object::CapacityBuffer(before.clone()), None, |own| {
+                    *own = Object::CapacityBuffer(after.clone())
+                })
+            }
             Write::Tolerate { pod, toleration } => self.edit_pod(pod, |pod| tolerate(pod, toleration)),
             Write::Evict(pod) => self.delete(pod, None),
             Write::Delete { target, grace_seconds } => {

@@ -1,4 +1,5 @@
 mod cloud;
+mod control;
 mod fixtures;
 mod kubernetes;
 mod planner;

@@ -89,8 +89,6 @@ pub struct Args {
     log_error_output_paths: String,
     #[arg(long, env, value_name = "BYTES", allow_negative_numbers = true, help_heading = INERT)]
     memory_limit: Option<i64>,
-    #[arg(long, env, value_name = "YAML", help_heading = INERT)]
-    scheduler_config: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -118,7 +116,6 @@ impl Args {
             (self.karpenter_service.is_some(), "karpenter-service", "Tenon has no webhook"),
             (self.log_error_output_paths != "stderr", "log-error-output-paths", "fatal errors go to stderr"),
             (self.memory_limit.is_some_and(|bytes| bytes > 0), "memory-limit", "Tenon has no garbage collector"),
-            (self.scheduler_config.is_some(), "scheduler-config", "default spread constraints are not planned for"),
         ];
         let flags = flags.into_iter().filter(|(given, ..)| *given).map(|(_, name, why)| (format!("--{name}"), why));
         let gates = self.feature_gates.without_effect.iter().map(|(name, why)| (format!("feature gate {name}"), *why));

@@ -52,6 +52,7 @@ fn settings(args: &Args, class: Resource) -> Settings {
         batch_max: args.batch_max_duration,
         placement: args.planning.placement(),
         planner: args.planning.options(),
+        default_spread: args.planning.default_spread(),
         gates: args.feature_gates.gates,
         // A restart must not repeat the names that it gave before.
         seed: RandomState::new().hash_one(std::process::id()),
