@@ -1,6 +1,7 @@
 //! `tenon simulate`.
 
 use tenon_api::{InputError, read_scenario};
+use tenon_control::Gates;
 use tenon_report::{SimulationReport, simulation_text};
 use tenon_sim::{Simulation, WorldConfig};
 
@@ -25,11 +26,16 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     let mut scenario = None;
-    let Input { manifests, catalog } = args.input.load(|found| read_scenario(found, &mut scenario))?;
+    let Input { mut manifests, catalog } = args.input.load(|found| read_scenario(found, &mut scenario))?;
     let mut config = WorldConfig { seed: args.seed, ..WorldConfig::new(catalog.clone()) };
     config.settings.seed = args.seed;
     config.settings.placement = args.planning.placement();
     config.settings.planner = args.planning.options();
+    // The objects are in the user's files, so they are meant to count.
+    config.settings.gates =
+        Gates { capacity_buffer: true, node_overlay: true, static_capacity: true, ..Gates::default() };
+    // Written into the pods, the defaults bind the simulated scheduler too.
+    manifests.spread_by_default(&args.planning.default_spread());
 
     let owners = manifests.pod_owners();
     let simulation =

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use tenon_control::Gates;
 
 /// The gates that nothing depends on, so that opening one changes nothing.
-const WITHOUT_EFFECT: [&str; 3] = ["CapacityBuffer", "SpotToSpotConsolidation", "StaticCapacity"];
+const WITHOUT_EFFECT: [&str; 1] = ["SpotToSpotConsolidation"];
 
 #[derive(Clone, Debug, Default)]
 pub struct FeatureGates {

@@ -1,5 +1,6 @@
 //! Tests that run the binary.
 
+mod capacity;
 mod cases;
 mod catalog;
 mod explain;

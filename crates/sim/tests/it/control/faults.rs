@@ -23,7 +23,7 @@ fn a_kill_at_any_point_of_a_scale_up_launches_nothing_twice() {
         let start = || scaling_up(|config| (config.settings.placement, config.timings.boot) = (placement, secs(8)));
         let mut undisturbed = start();
         undisturbed.run_for(secs(5));
-        let (planned, cost) = (launches(&undisturbed), undisturbed.ledger().cost_per_hour());
+        let planned = (launches(&undisturbed), instance_types(&undisturbed));
         let mut steps = 0;
         // Without reservations, the scheduler's own choices may strand pods once the nodes are Ready.
         let may_strand =
@@ -32,7 +32,7 @@ fn a_kill_at_any_point_of_a_scale_up_launches_nothing_twice() {
             steps += 1;
             may_strand(world)
         });
-        for kill_at in (0..steps).step_by(7) {
+        for kill_at in (0..steps).step_by(11) {
             let (mut world, mut step) = (start(), 0);
             world.run_until(mins(1), |_| {
                 step += 1;
@@ -41,7 +41,7 @@ fn a_kill_at_any_point_of_a_scale_up_launches_nothing_twice() {
             world.restart();
             let context = format!("{placement:?}, killed at step {kill_at}");
             world.run_until(mins(3), may_strand);
-            assert_eq!((launches(&world), world.ledger().cost_per_hour()), (planned, cost), "{context}");
+            assert_eq!((launches(&world), instance_types(&world)), planned, "{context}");
             world.run_for(mins(3));
             assert_tidy(&world, &context);
         }

@@ -10,11 +10,6 @@ fn tolerations(world: &World) -> usize {
     world.writes().iter().filter(|(_, write)| matches!(write, Write::Tolerate { .. })).count()
 }
 
-fn planned_at_first(world: &mut World) -> usize {
-    world.run_for(secs(10));
-    launches(world)
-}
-
 fn booting(workload: Workload) -> World {
     let mut world = cluster(general());
     world.apply_workload(workload);
@@ -124,12 +119,15 @@ fn a_node_whose_pods_all_went_away_is_opened() {
 
 #[test]
 fn pods_that_bind_on_another_open_node_hold_nothing_up() {
-    let mut world = cluster(general());
-    apply_mixed_workloads(&mut world);
-    let planned = planned_at_first(&mut world);
-    world.apply(Object::Node(Arc::new(node("spare", "a", 4))));
-    world.run_for(secs(45));
-    assert_eq!((waiting(&world), launches(&world), reserved(&world)), (0, planned, 0));
+    for zone in ZONES {
+        let mut world = cluster(general());
+        apply_mixed_workloads(&mut world);
+        world.run_for(secs(10));
+        let planned = world.claims().len();
+        world.apply(Object::Node(Arc::new(node("spare", zone, 4))));
+        world.run_for(secs(45));
+        assert_eq!((waiting(&world), world.claims().len(), reserved(&world)), (0, planned, 0), "zone {zone}");
+    }
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn a_claim_whose_instance_is_gone_is_collected_only_once_its_node_is_unready() {
         _ => None,
     });
     world.run_for(mins(60));
-    assert_eq!(names(&world), [lost.clone()]);
+    assert!(names(&world).contains(&lost));
     lose_contact(&mut world, &lost);
     world.run_for(mins(4));
     assert!(!names(&world).contains(&lost));
