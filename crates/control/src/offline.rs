@@ -26,9 +26,9 @@ pub fn plan_offline(problem: &mut Problem, effort: Effort) -> (Plan, Vec<String>
     });
     let mut fixed = missing_static_nodes(problem, &mut warnings);
     let real_claims = problem.cluster.claims.len();
-problem.cluster.claims.extend(fixed.iter().map(|(name, node)| Arc::new(stand_in(name, node))));
+    problem.cluster.claims.extend(fixed.iter().map(|(name, node)| Arc::new(stand_in(name, node))));
     let mut plan = tenon_planner::plan(problem, effort);
-problem.cluster.claims.truncate(real_claims);
+    problem.cluster.claims.truncate(real_claims);
     plan.existing.retain_mut(|placement| {
         let Some(node) = placement.host.claim.as_ref().and_then(|claim| fixed.get_mut(claim)) else { return true };
         placement.pods.iter().for_each(|pod| node.requests += &pod.shape.requests);
