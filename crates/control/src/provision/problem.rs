@@ -19,7 +19,6 @@ impl Control {
         let mut left_out = Vec::new();
         for pool in self.cluster.all::<NodePool>().cloned().collect::<Vec<_>>() {
             match self.allowance(&pool) {
-                _ if pool.replicas.is_some() => {}
                 Allowance::Any | Allowance::One => cluster.pools.push(pool),
                 Allowance::None(why) => left_out.push(format!("NodePool {} is not used: {why}", pool.meta.name)),
             }

@@ -34,6 +34,7 @@ fn a_static_pool_keeps_its_replicas_and_never_grows_for_pods() {
     world.apply_workload(deployment("web", 4, shape(2000)));
     world.run_for(mins(2));
     assert_eq!((instance_types(&world), waiting(&world)), (vec!["small".to_owned(); 3], 1));
+    assert!(events(&world, "FailedScheduling").iter().any(|reason| reason.contains("fixed is static")));
     world.delete(Kind::NodeClaim, &world.claims()[0].meta.key());
     world.restart();
     world.run_for(mins(2));
