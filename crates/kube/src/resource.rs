@@ -40,6 +40,7 @@ impl Resource {
             Kind::NodeOverlay => Self::new("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays"),
             Kind::NodePool => Self::new(KARPENTER, "NodePool", "nodepools"),
             Kind::Pod => Self::POD,
+            Kind::PodDisruptionBudget => Self::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
             Kind::PodTemplate => Self::new("v1", "PodTemplate", "podtemplates"),
             Kind::ReplicaSet => Self::new("apps/v1", "ReplicaSet", "replicasets"),
             Kind::ReplicationController => Self::new("v1", "ReplicationController", "replicationcontrollers"),

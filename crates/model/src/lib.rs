@@ -16,11 +16,13 @@ mod node;
 mod object;
 mod overlay;
 mod pod;
+mod pod_budget;
 mod pool;
 mod quantity;
 mod requirement;
 mod resources;
 mod scenario;
+mod schedule;
 mod service;
 mod storage;
 mod taint;
@@ -41,11 +43,13 @@ pub use overlay::{NodeOverlay, PriceChange};
 pub use pod::{
     AffinityTerm, HostPort, NodeSelectorTerm, Pod, PodPhase, PodShape, PodStatus, Protocol, SpreadConstraint, Weighted,
 };
+pub use pod_budget::{Amount, PodDisruptionBudget};
 pub use pool::{Budget, ClassRef, ConsolidationPolicy, Disruption, NodeClass, NodePool, NodeTemplate, PoolStatus};
 pub use quantity::{Quantity, QuantityError};
 pub use requirement::{Operator, Requirement, RequirementError};
 pub use resources::Resources;
 pub use scenario::{Action, Scenario, ScenarioEvent};
+pub use schedule::Schedule;
 pub use service::{DefaultSpread, Service};
 pub use storage::{CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim};
 pub use taint::{Taint, TaintEffect, Toleration};

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use crate::{
-    CapacityBuffer, CsiNode, DaemonSet, Meta, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, Pod, Service,
-    StorageClass, StoredTemplate, Volume, VolumeAttachment, VolumeClaim, Workload,
+    CapacityBuffer, CsiNode, DaemonSet, Meta, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, Pod,
+    PodDisruptionBudget, Service, StorageClass, StoredTemplate, Volume, VolumeAttachment, VolumeClaim, Workload,
 };
 
 /// Declares [`Kind`], [`Object`] and [`Snapshot`] from one list, so that they cannot fall out of step.
@@ -75,6 +75,7 @@ kinds! {
     NodePool(NodePool) in pools,
     DaemonSet(DaemonSet) in daemon_sets,
     Service(Service) in services,
+    PodDisruptionBudget(PodDisruptionBudget) in pod_budgets,
     PodTemplate(StoredTemplate) in templates,
     Deployment(Workload) in deployments,
     ReplicaSet(Workload) in replica_sets,

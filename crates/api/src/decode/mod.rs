@@ -6,6 +6,7 @@ mod demand;
 mod intern;
 mod node;
 mod pod;
+mod pod_budget;
 mod pool;
 mod selector;
 mod slips;
@@ -55,6 +56,7 @@ impl Decoder {
             Kind::NodePool => Object::NodePool(Arc::new(self.pool(object)?)),
             Kind::DaemonSet => Object::DaemonSet(Arc::new(self.daemon_set(object)?.0)),
             Kind::Service => Object::Service(Arc::new(self.service(object)?)),
+            Kind::PodDisruptionBudget => Object::PodDisruptionBudget(Arc::new(self.pod_budget(object)?)),
             Kind::PodTemplate => Object::PodTemplate(Arc::new(self.stored_template(object)?.0)),
             Kind::Deployment => Object::Deployment(Arc::new(self.workload(WorkloadKind::Deployment, object)?.0)),
             Kind::ReplicaSet => Object::ReplicaSet(Arc::new(self.workload(WorkloadKind::ReplicaSet, object)?.0)),

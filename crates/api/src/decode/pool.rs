@@ -1,6 +1,6 @@
 use tenon_model::{
-    Budget, CapacityType, ClaimSpec, ClassRef, ConsolidationPolicy, Disruption, HourlyPrice, Lifetime, NodeOverlay,
-    NodePool, NodeTemplate, PoolStatus, PriceChange, Resources, SignedDuration, keys,
+    Amount, Budget, CapacityType, ClaimSpec, ClassRef, ConsolidationPolicy, Disruption, HourlyPrice, Lifetime,
+    NodeOverlay, NodePool, NodeTemplate, PoolStatus, PriceChange, Resources, Schedule, SignedDuration, keys,
 };
 
 use super::Decoder;
@@ -171,16 +171,16 @@ fn check_pool(spec: Value<'_>) -> Result<()> {
 }
 
 fn check_budget(budget: Value<'_>) -> Result<()> {
-    let is_count = |text: &str| match text.strip_suffix('%') {
-        Some(percentage) => percentage.parse::<u8>().is_ok_and(|percentage| percentage <= 100),
-        None => text.parse::<u32>().is_ok(),
-    };
     let nodes = budget.get("nodes");
-    if !nodes.text()?.is_none_or(is_count) {
+    if nodes.text()?.is_some_and(|text| Amount::parse(text).is_none()) {
         return Err(nodes.invalid("not a number of nodes", "write a count such as \"5\", or a percentage up to 100%"));
     }
     if budget.get("schedule").exists() != budget.get("duration").exists() {
         return Err(budget.invalid("only one of schedule and duration is set", "set both, or neither"));
+    }
+    let schedule = budget.get("schedule");
+    if schedule.text()?.is_some_and(|text| Schedule::parse(text).is_none()) {
+        return Err(schedule.invalid("not a schedule", "write five cron fields such as \"0 9 * * mon-fri\", or @daily"));
     }
     check_words(budget.get("reasons"), &["Underutilized", "Empty", "Drifted"])
 }

@@ -30,6 +30,7 @@ const KINDS: &[(&str, &str, Use)] = &[
     ("node.k8s.io", "RuntimeClass", Use::RuntimeClass),
     ("", "Namespace", Use::Object(Kind::Namespace)),
     ("", "Service", Use::Object(Kind::Service)),
+    ("policy", "PodDisruptionBudget", Use::Object(Kind::PodDisruptionBudget)),
     ("", "PodTemplate", Use::Object(Kind::PodTemplate)),
     ("autoscaling.x-k8s.io", "CapacityBuffer", Use::Object(Kind::CapacityBuffer)),
     ("", "Node", Use::Object(Kind::Node)),

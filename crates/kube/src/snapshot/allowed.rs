@@ -88,9 +88,6 @@ pub(super) fn subjects() -> Vec<Subject> {
         of("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses").with("", EC2_NODE_CLASS),
         of("karpenter.azure.com/v1beta1", "AKSNodeClass", "aksnodeclasses")
             .with("spec>", "imageFamily osDiskSizeGB maxPods kubelet"),
-        of("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
-            .with("", "spec")
-            .with("status>", "disruptionsAllowed currentHealthy desiredHealthy expectedPods observedGeneration"),
         of("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses").with("", "value globalDefault preemptionPolicy"),
         of("node.k8s.io/v1", "RuntimeClass", "runtimeclasses").with("", "handler overhead scheduling"),
         of("v1", "LimitRange", "limitranges").with("", "spec"),
@@ -122,6 +119,9 @@ fn followed(kind: Kind) -> Subject {
         }
         Kind::DaemonSet => subject.with("spec>", "selector").pod("spec>template>").essential(),
         Kind::Service => subject.with("spec>", "selector"),
+        Kind::PodDisruptionBudget => subject
+            .with("", "spec")
+            .with("status>", "disruptionsAllowed currentHealthy desiredHealthy expectedPods observedGeneration"),
         Kind::PodTemplate => subject.pod("template>"),
         Kind::Deployment => subject.workload().with("spec>", "strategy paused"),
         Kind::ReplicaSet | Kind::ReplicationController => subject.workload(),

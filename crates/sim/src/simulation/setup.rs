@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use tenon_control::Settings;
 use tenon_model::{
-    Action, Catalog, Meta, Name, NodeClass, ObjectKey, PodPhase, ScenarioEvent, Snapshot, Timestamp, Workload,
-    WorkloadKind, parse_duration,
+    Action, Catalog, Meta, Name, NodeClass, ObjectKey, PodPhase, ScenarioEvent, Schedule, Snapshot, Timestamp,
+    Workload, WorkloadKind, parse_duration,
 };
 
-use crate::world::{RUN_TIME, Schedule, set_ready};
+use crate::world::{RUN_TIME, set_ready};
 
 /// Without some end, a CronJob's pods would pile up.
 const CRON_RUN_TIME: &str = "5m";

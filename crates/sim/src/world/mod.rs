@@ -3,7 +3,6 @@
 //! Each part of Kubernetes sees every change to the [`store`], and reacts by changing it further or by putting an
 //! event on the agenda. Nothing polls, so idle time costs nothing.
 
-mod cron;
 mod daemons;
 mod driver;
 mod env;
@@ -27,7 +26,6 @@ use tenon_model::{
 };
 
 use crate::SimulatedCloud;
-pub(crate) use cron::Schedule;
 use daemons::Daemons;
 use driver::Driver;
 use env::{Env, Event};

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tenon_model::{
-    Concurrency, Kind, Meta, Name, Object, ObjectKey, Owner, Pod, PodPhase, SignedDuration, Workload, WorkloadKind,
+    Concurrency, Kind, Meta, Name, Object, ObjectKey, Owner, Pod, PodPhase, Schedule, SignedDuration, Workload,
+    WorkloadKind,
 };
 
-use super::cron::Schedule;
 use super::env::{Env, Event};
 use super::store::{Delta, Store, target};
 use super::{owner_reference, volumes};

@@ -1,13 +1,19 @@
 use croner::Cron;
 use croner::parser::{CronParser, Seconds};
+use jiff::Timestamp;
 use jiff::tz::Offset;
-use tenon_model::Timestamp;
 
-/// A CronJob's schedule, in UTC.
-pub(crate) struct Schedule(Cron);
+/// A cron schedule, in UTC.
+#[derive(Clone, Debug)]
+pub struct Schedule(Cron);
 
 impl Schedule {
+    /// Five fields or a name such as `@daily`. As in Kubernetes, there is no `L`, `W` or `#`.
     pub fn parse(text: &str) -> Option<Self> {
+        let upper = text.to_ascii_uppercase();
+        if !text.starts_with('@') && upper.replace("JUL", "").replace("WED", "").contains(['L', 'W', '#', '+']) {
+            return None;
+        }
         let text = if text == "@midnight" { "@daily" } else { text };
         CronParser::builder().seconds(Seconds::Disallowed).sloppy_ranges(true).build().parse(text).ok().map(Self)
     }
