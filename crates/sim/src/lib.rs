@@ -14,4 +14,4 @@ pub use check::{Violation, check_plan};
 pub use cloud::SimulatedCloud;
 pub use scheduler::Misfit;
 pub use simulation::{Run, SetupError, Simulation, Stage};
-pub use world::{Faults, Gauge, Lease, Ledger, RUN_TIME, Timings, World, WorldConfig};
+pub use world::{Faults, Gauge, Happening, Lease, Ledger, RUN_TIME, Timings, World, WorldConfig};

@@ -9,6 +9,7 @@ use tenon_model::{Kind, Object, SignedDuration, Timestamp};
 
 use super::Faults;
 use super::env::{Env, Event};
+use super::history::Happening;
 use super::ledger::Ledger;
 use crate::SimulatedCloud;
 
@@ -34,6 +35,7 @@ enum Step {
 
 type WriteHook = Box<dyn FnMut(&Write) -> Option<WriteError>>;
 type CloudHook = Box<dyn FnMut(&CloudRequest) -> Option<CloudReply>>;
+type Corruption<T> = Box<dyn FnMut(&mut T)>;
 
 pub(super) struct Driver {
     /// `None` between a crash and the next start.
@@ -41,6 +43,8 @@ pub(super) struct Driver {
     pub faults: Faults,
     pub write_hook: Option<WriteHook>,
     pub cloud_hook: Option<CloudHook>,
+    pub input_hook: Option<Corruption<Input>>,
+    pub effect_hook: Option<Corruption<Effect>>,
     pub notices: Vec<(Timestamp, Notice)>,
     /// The writes that succeeded, if they are kept.
     pub writes: Option<Vec<(Timestamp, Write)>>,
@@ -59,6 +63,8 @@ impl Driver {
             faults,
             write_hook: None,
             cloud_hook: None,
+            input_hook: None,
+            effect_hook: None,
             notices: Vec::new(),
             writes: keep_writes.then(Vec::new),
             settings,
@@ -75,6 +81,7 @@ impl Driver {
 
     pub fn crash(&mut self, env: &mut Env) {
         (self.control, self.wake) = (None, None);
+        env.record(|| Happening::Crashed);
         self.watches.clear();
         self.life += 1;
         self.send(env, env.in_time(DOWNTIME), Step::Start);
@@ -91,6 +98,7 @@ impl Driver {
         if happens(env, self.faults.relist) {
             let drained = self.arrival(env, kind);
             self.watches.remove(&kind);
+            env.record(|| Happening::WatchBroke(kind));
             return self.send(env, drained.max(env.in_time(DOWNTIME)), Step::List(kind));
         }
         let arrival = self.arrival(env, kind);
@@ -111,7 +119,10 @@ impl Driver {
             Step::Wake if self.wake.take_if(|wake| *wake == env.now()).is_some() => return self.tell(env, Input::Wake),
             Step::Wake => return,
             Step::Write(op, write) => {
-                let result = self.write(env, ledger, write);
+                let result = self.write(env, ledger, &write);
+                if let Err(error) = &result {
+                    env.record(|| Happening::WriteFailed(write, error.clone()));
+                }
                 let lost = matches!(result, Err(WriteError::Unknown(_)));
                 (op, Outcome::Written(result), lost)
             }
@@ -128,10 +139,11 @@ impl Driver {
         if !std::mem::take(&mut self.has_news) {
             return;
         }
-        while let Some((op, effect)) = self.control.as_mut().and_then(Control::poll_effect) {
+        while let Some((op, mut effect)) = self.control.as_mut().and_then(Control::poll_effect) {
             if happens(env, self.faults.crash) {
                 return self.crash(env);
             }
+            self.effect_hook.iter_mut().for_each(|hook| hook(&mut effect));
             let step = match effect {
                 Effect::Write(write) => Step::Write(op, write),
                 Effect::Cloud(request) => Step::Cloud(op, request),
@@ -142,6 +154,7 @@ impl Driver {
                     continue;
                 }
                 Effect::Notice(notice) => {
+                    env.record(|| Happening::Said(notice.clone()));
                     self.notices.extend((notice.severity > Severity::Debug).then(|| (env.now(), notice)));
                     continue;
                 }
@@ -173,31 +186,41 @@ impl Driver {
         }
     }
 
-    fn tell(&mut self, env: &Env, input: Input) {
+    fn tell(&mut self, env: &mut Env, mut input: Input) {
         if let Some(control) = &mut self.control {
+            if let Input::Cloud(event) = &input {
+                env.record(|| Happening::CloudAnnounced(event.clone()));
+            }
+            self.input_hook.iter_mut().for_each(|hook| hook(&mut input));
             control.handle(env.now(), input);
             self.has_news = true;
         }
     }
 
-    fn write(&mut self, env: &mut Env, ledger: &mut Ledger, write: Write) -> Result<Option<Object>, WriteError> {
-        if let Some(error) = self.write_hook.as_mut().and_then(|hook| hook(&write)) {
+    fn write(&mut self, env: &mut Env, ledger: &mut Ledger, write: &Write) -> Result<Option<Object>, WriteError> {
+        if let Some(error) = self.write_hook.as_mut().and_then(|hook| hook(write)) {
             return Err(error);
         }
         if happens(env, self.faults.throttle) {
             return Err(WriteError::Throttled("too many requests".into()));
         }
         if happens(env, self.faults.conflict) {
-            env.store.preempt(&write);
+            env.store.preempt(write);
         }
         let lost = happens(env, self.faults.lost_reply).then(|| WriteError::Unknown("timed out".into()));
         if let Some(error) = lost.clone().filter(|_| env.random.bool()) {
             return Err(error);
         }
-        ledger.before_write(&env.store, &write);
-        let result = env.store.perform(&write);
-        if let (Ok(_), Some(writes)) = (&result, &mut self.writes) {
-            writes.push((env.now(), write));
+        if let Write::Evict(pod) = write
+            && let Some(refusal) = env.pod_budgets.refusal(&env.store, pod)
+        {
+            return Err(lost.unwrap_or(refusal));
+        }
+        ledger.before_write(&env.store, write);
+        let result = env.store.perform(write);
+        if result.is_ok() {
+            env.record(|| Happening::Wrote(write.clone()));
+            self.writes.iter_mut().for_each(|writes| writes.push((env.now(), write.clone())));
         }
         lost.map_or(result, Err)
     }
@@ -219,6 +242,7 @@ impl Driver {
             return failure(if lost { "Timeout" } else { "Throttled" });
         }
         let reply = cloud.answer(env.now(), request);
+        env.record(|| Happening::CloudAnswered(request.clone(), reply.clone()));
         ledger.after_request(env.now(), request, &reply);
         if lost { failure("Timeout") } else { reply }
     }

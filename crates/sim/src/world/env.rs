@@ -7,6 +7,8 @@ use tenon_control::protocol::Target;
 use tenon_model::{Name, ObjectKey, SignedDuration, Timestamp};
 
 use super::driver::DriverEvent;
+use super::history::Happening;
+use super::pod_budgets::PodBudgets;
 use super::store::Store;
 use super::workloads::WorkloadKey;
 
@@ -20,13 +22,17 @@ pub(super) enum Event {
     PodFinished(Target),
     PodStopped(Target),
     SyncDaemons(Name),
+    SyncPodBudget(ObjectKey),
     SyncWorkload(WorkloadKey),
     CronFired(WorkloadKey),
 }
 
 pub(super) struct Env {
     pub store: Store,
+    pub pod_budgets: PodBudgets,
     pub random: Rng,
+    /// `None` unless it is being recorded.
+    pub history: Option<Vec<(Timestamp, Happening)>>,
     /// Events of one instant keep the order in which they were added.
     agenda: BTreeMap<(Timestamp, u64), Event>,
     added: u64,
@@ -34,7 +40,14 @@ pub(super) struct Env {
 
 impl Env {
     pub fn new(start: Timestamp, seed: u64) -> Self {
-        Self { store: Store::new(start), random: Rng::with_seed(seed), agenda: BTreeMap::new(), added: 0 }
+        Self {
+            store: Store::new(start),
+            pod_budgets: PodBudgets::default(),
+            random: Rng::with_seed(seed),
+            history: None,
+            agenda: BTreeMap::new(),
+            added: 0,
+        }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -52,6 +65,12 @@ impl Env {
 
     pub fn after(&mut self, delay: SignedDuration, event: Event) {
         self.at(self.in_time(delay), event);
+    }
+
+    pub fn record(&mut self, happening: impl FnOnce() -> Happening) {
+        if let Some(history) = &mut self.history {
+            history.push((self.store.now, happening()));
+        }
     }
 
     pub fn next_time(&self) -> Option<Timestamp> {

@@ -7,8 +7,10 @@ mod daemons;
 mod driver;
 mod env;
 mod faults;
+mod history;
 mod kubelets;
 mod ledger;
+mod pod_budgets;
 mod queue;
 mod store;
 mod volumes;
@@ -18,7 +20,7 @@ mod writes;
 use std::sync::Arc;
 
 use tenon_control::cloud::{CloudEvent, CloudReply, CloudRequest};
-use tenon_control::protocol::{Change, Input, Notice, Write, WriteError};
+use tenon_control::protocol::{Change, Effect, Input, Notice, Write, WriteError};
 use tenon_control::{Control, Settings};
 use tenon_model::{
     Catalog, Kind, Meta, Node, NodeClaim, NodePool, Object, ObjectKey, Owner, Pod, SignedDuration, Snapshot, Timestamp,
@@ -30,10 +32,12 @@ use daemons::Daemons;
 use driver::Driver;
 use env::{Env, Event};
 pub use faults::Faults;
+pub use history::Happening;
 use kubelets::Kubelets;
 pub use kubelets::RUN_TIME;
 pub(crate) use kubelets::set_ready;
 pub use ledger::{Gauge, Lease, Ledger};
+use pod_budgets::PodBudgets;
 use queue::Queue;
 use store::{Delta, target};
 use workloads::Workloads;
@@ -188,6 +192,21 @@ impl World {
         self.driver.cloud_hook = Some(Box::new(hook));
     }
 
+    /// Lets `hook` alter each input before the controllers see it, to show what a fault of theirs would do.
+    pub fn corrupt_inputs(&mut self, hook: impl FnMut(&mut Input) + 'static) {
+        self.driver.input_hook = Some(Box::new(hook));
+    }
+
+    /// Likewise for each effect, before it is sent.
+    pub fn corrupt_effects(&mut self, hook: impl FnMut(&mut Effect) + 'static) {
+        self.driver.effect_hook = Some(Box::new(hook));
+    }
+
+    /// What has happened since the last call. The first call starts the recording.
+    pub fn take_history(&mut self) -> Vec<(Timestamp, Happening)> {
+        self.env.history.replace(Vec::new()).unwrap_or_default()
+    }
+
     pub fn now(&self) -> Timestamp {
         self.env.now()
     }
@@ -256,6 +275,9 @@ impl World {
             Some(Event::PodFinished(pod)) => kubelets::finish_pod(env, &pod),
             Some(Event::PodStopped(pod)) => env.store.discard(&pod, Some(SignedDuration::ZERO)),
             Some(Event::SyncDaemons(node)) => self.daemons.sync(env, &node),
+            Some(Event::SyncPodBudget(key)) => {
+                env.pod_budgets.sync(&mut env.store, &key, |owner| self.workloads.replicas_of(owner));
+            }
             Some(Event::SyncWorkload(key)) => self.workloads.sync(env, &key),
             Some(Event::CronFired(key)) => self.workloads.fire(env, &key),
             None => {}
@@ -294,8 +316,10 @@ impl World {
         self.kubelets.observe(env, &delta);
         self.daemons.observe(env, &delta);
         self.workloads.observe(env, &delta);
+        PodBudgets::observe(env, &delta);
         let kind = delta.object.kind();
         let change = if delta.exists { Change::Applied(delta.object) } else { Change::Deleted(delta.object) };
+        env.record(|| Happening::Changed(change.clone()));
         self.cloud.observe(env.now(), &change);
         self.driver.observe(env, kind, change);
     }

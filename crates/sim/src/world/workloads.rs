@@ -63,6 +63,11 @@ impl Workloads {
         true
     }
 
+    /// Of the workload that pods name with this UID.
+    pub fn replicas_of(&self, owner: &str) -> Option<u32> {
+        Some(self.sets.get(self.owners.get(owner)?)?.workload.replicas)
+    }
+
     pub fn observe(&mut self, env: &mut Env, delta: &Delta) {
         let Object::Pod(pod) = &delta.object else { return };
         let key = pod.meta.owners.iter().find_map(|owner| self.owners.get(&owner.uid));

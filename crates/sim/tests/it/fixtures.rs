@@ -151,6 +151,16 @@ pub fn deployment(name: &str, replicas: u32, shape: PodShape) -> Workload {
     }
 }
 
+/// Named after the app whose pods it selects.
+pub fn pod_budget(app: &str, max_unavailable: u32) -> PodDisruptionBudget {
+    PodDisruptionBudget {
+        meta: Meta::named("default", app),
+        selector: Some(app_selector(app)),
+        max_unavailable: Some(Amount::Count(max_unavailable)),
+        ..PodDisruptionBudget::default()
+    }
+}
+
 pub fn daemon_set(name: &str, shape: PodShape) -> DaemonSet {
     DaemonSet { meta: Meta::named("kube-system", name), template: template(name, shape) }
 }

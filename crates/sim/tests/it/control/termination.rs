@@ -234,3 +234,30 @@ fn a_node_without_a_claim_is_drained_and_released_without_asking_the_cloud() {
     world.run_for(secs(20));
     assert_eq!((evictions(&world).len(), world.nodes().len()), (1, 0));
 }
+
+#[test]
+fn a_drain_takes_one_pod_at_a_time_under_a_pod_disruption_budget() {
+    let mut world = running(cluster(general()), deployment("web", 3, shape(500)));
+    let allowed = |world: &World| world.snapshot(&[Kind::PodDisruptionBudget]).pod_budgets[0].disruptions_allowed;
+    world.apply(Object::PodDisruptionBudget(Arc::new(pod_budget("web", 0))));
+    world.delete(Kind::NodeClaim, &world.claims()[0].meta.key());
+    world.run_for(mins(5));
+    assert_eq!((world.ledger().evictions, allowed(&world)), (0, Some(0)));
+
+    world.apply(Object::PodDisruptionBudget(Arc::new(pod_budget("web", 1))));
+    assert!(!world.run_until(mins(5), |world| world.ledger().gauge.running < 2));
+    assert_eq!((world.ledger().evictions, allowed(&world), world.nodes().len()), (3, Some(1), 1));
+}
+
+#[test]
+fn a_pod_under_two_pod_disruption_budgets_is_never_evicted() {
+    let mut world = running(cluster(general()), deployment("web", 1, shape(500)));
+    for name in ["first", "second"] {
+        let budget = PodDisruptionBudget { meta: Meta::named("default", name), ..pod_budget("web", 1) };
+        world.apply(Object::PodDisruptionBudget(Arc::new(budget)));
+    }
+    world.delete(Kind::NodeClaim, &world.claims()[0].meta.key());
+    world.run_for(mins(5));
+    assert_eq!(world.ledger().evictions, 0);
+    assert!(events(&world, "FailedDraining")[0].contains("more than one PodDisruptionBudget"));
+}
