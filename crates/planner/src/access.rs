@@ -1,6 +1,6 @@
 //! Where each group may go, and in what order it would like to.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use crate::axes;
 use crate::groups::Group;
 use crate::hosts::lets_in;
 use crate::market::{Mask, intersection};
-use crate::pack::HostRules;
+use crate::pack::{HostRules, Item, unrivalled};
 use crate::setting::Setting;
 use crate::topology::{Scope, Test};
 
@@ -29,8 +29,8 @@ pub struct Rung {
 
 /// Offers that look the same to the rules that bear on a group: those of one zone, say.
 pub struct Cell {
-    /// One of its profiles.
-    pub profile: usize,
+    /// Never empty.
+    pub profiles: Vec<usize>,
     pub mask: Rc<Mask>,
 }
 
@@ -78,6 +78,7 @@ pub struct Scene {
     pub masks: Masks,
     /// The offers of each profile.
     pub profile_masks: Vec<Mask>,
+    worthwhile: OnceCell<Vec<usize>>,
 }
 
 /// What follows from a pod's selectors, tolerations and volumes alone.
@@ -95,7 +96,8 @@ impl Scene {
         for (offer, &profile) in setting.topology.profile_of_offer.iter().enumerate() {
             profile_masks[profile].insert(offer);
         }
-        let mut scene = Self { setting, access: Vec::new(), masks: Masks::default(), profile_masks };
+        let mut scene =
+            Self { setting, access: Vec::new(), masks: Masks::default(), profile_masks, worthwhile: OnceCell::new() };
         scene.access = scene.survey();
         scene.find_reachable_domains();
         scene.avoid_hazards();
@@ -107,6 +109,32 @@ impl Scene {
         let mut size = std::borrow::Cow::from(&self.setting.sizes[group]);
         self.setting.shared_volumes[group].iter().for_each(|&(_, axis)| size.to_mut()[axis] += 1);
         mask.ones().find(|&offer| axes::fits(&size, self.setting.supply.room(offer)))
+    }
+
+    pub fn is_placeable(&self, group: usize) -> bool {
+        !self.access[group].cells.is_empty()
+    }
+
+    pub fn cell_of(&self, group: usize, profile: usize) -> usize {
+        self.access[group]
+            .cells
+            .iter()
+            .position(|cell| cell.profiles.contains(&profile))
+            .expect("cells cover all profiles")
+    }
+
+    /// The available offers that no cheaper one can stand in for, whatever pods are packed. Cheapest first.
+    pub fn worthwhile_offers(&self) -> &[usize] {
+        self.worthwhile.get_or_init(|| {
+            let Setting { market, supply, diversity, axes, .. } = &self.setting;
+            let items: Vec<Item> = market.available.ones().map(|offer| diversity.item(market, supply, offer)).collect();
+            let of_group = self.access.iter().flat_map(|access| {
+                access.ladder.iter().map(|rung| &rung.mask).chain(access.cells.iter().map(|cell| &cell.mask))
+            });
+            let masks: IndexMap<_, _, FxBuildHasher> = of_group.map(|mask| (Rc::as_ptr(mask), mask)).collect();
+            let masks: Vec<&Mask> = masks.into_values().map(|mask| &**mask).collect();
+            unrivalled(&items, &masks, &vec![i64::MAX; axes.len()]).iter().map(|item| item.offer).collect()
+        })
     }
 
     /// The index of the group's best rung that has the offer.
@@ -211,19 +239,16 @@ impl Scene {
     }
 
     fn cells(&self, scopes: &BTreeSet<Scope>) -> Rc<[Cell]> {
-        let mut cells: IndexMap<_, (usize, Mask), FxBuildHasher> = IndexMap::default();
-        for (index, (profile, mask)) in self.setting.topology.profiles.iter().zip(&self.profile_masks).enumerate() {
-            if !mask.is_clear() {
-                let domains: Vec<Option<u32>> = scopes.iter().map(|&scope| profile.domain(scope)).collect();
-                let daemons = (!scopes.is_empty()).then_some(&profile.daemons);
-                cells
-                    .entry((domains, daemons))
-                    .or_insert_with(|| (index, self.setting.market.nothing()))
-                    .1
-                    .union_with(mask);
-            }
+        let mut cells: IndexMap<_, (Vec<usize>, Mask), FxBuildHasher> = IndexMap::default();
+        for (index, (profile, offers)) in self.setting.topology.profiles.iter().zip(&self.profile_masks).enumerate() {
+            let domains: Vec<Option<u32>> = scopes.iter().map(|&scope| profile.domain(scope)).collect();
+            let daemons = (!scopes.is_empty()).then_some(&profile.daemons);
+            let (profiles, mask) =
+                cells.entry((domains, daemons)).or_insert_with(|| (Vec::new(), self.setting.market.nothing()));
+            profiles.push(index);
+            mask.union_with(offers);
         }
-        cells.into_values().map(|(profile, mask)| Cell { profile, mask: self.masks.share(mask) }).collect()
+        cells.into_values().map(|(profiles, mask)| Cell { profiles, mask: self.masks.share(mask) }).collect()
     }
 
     /// On a new node preferences count like requirements; whatever that leaves out is placed one pod at a time.
@@ -245,7 +270,7 @@ impl Scene {
             }
             let access = &self.access[group];
             let open = |cell: &&Cell| self.cheapest_for(group, &self.masks.both(&access.offers, &cell.mask)).is_some();
-            let profiles: Vec<usize> = access.cells.iter().filter(open).map(|cell| cell.profile).collect();
+            let profiles: Vec<usize> = access.cells.iter().filter(open).map(|cell| cell.profiles[0]).collect();
             self.setting.topology.set_reachable(group, &profiles);
         }
     }
@@ -253,7 +278,7 @@ impl Scene {
     /// A node in a domain that some spread pods can never enter holds their minimum at zero and strands them.
     /// Other pods therefore try every other offer first.
     fn avoid_hazards(&mut self) {
-        let Setting { topology, groups, market, hosts, .. } = &self.setting;
+        let Setting { topology, groups, market, .. } = &self.setting;
         let mut strandable: FxHashSet<(Scope, &[u32])> = FxHashSet::default();
         for (ties, group) in topology.ties.iter().zip(groups) {
             for rule in ties.rules.iter().filter(|rule| rule.is_required() && !topology.is_per_node(rule.counter)) {
@@ -268,9 +293,11 @@ impl Scene {
         }
         let mut safe = market.everything();
         for (scope, reachable) in strandable {
-            let of_hosts = hosts.iter().zip(&topology.profile_of_host).filter(|(host, _)| !host.is_deleting);
-            let present: FxHashSet<u32> =
-                of_hosts.filter_map(|(_, &profile)| topology.profiles[profile].domain(scope)).collect();
+            let present: FxHashSet<u32> = topology
+                .profile_of_host
+                .iter()
+                .filter_map(|&profile| topology.profiles[profile].domain(scope))
+                .collect();
             for (profile, mask) in topology.profiles.iter().zip(&self.profile_masks) {
                 if profile
                     .domain(scope)

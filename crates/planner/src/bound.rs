@@ -10,9 +10,11 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use tenon_model::HourlyPrice;
 
+use crate::access::Scene;
 use crate::axes;
 use crate::fleet::Fleet;
 use crate::pack::{HostRules, Item, Lot, undominated};
+use crate::setting::Setting;
 
 /// The splits are tuned on this many lots at most.
 const SAMPLE: usize = 96;
@@ -30,41 +32,65 @@ struct Kind {
 
 /// For the pods on the fleet's new nodes.
 pub fn lower_bound(fleet: &Fleet) -> HourlyPrice {
-    let rules = HostRules::default();
-    let lots = lots(fleet, &rules);
-    let mut kinds = kinds(fleet, &lots);
-    tune(&mut kinds, &lots);
-    let (mut total, mut dearest) = (0.0, 0.0_f64);
-    for lot in &lots {
-        let holding = || kinds.iter().filter(|kind| kind.holds(lot));
-        let charge = holding().map(|kind| kind.charge(lot)).reduce(f64::min).unwrap_or(0.0);
-        total += charge * f64::from(lot.count);
-        dearest = dearest.max(holding().next().map_or(0.0, |cheapest| cheapest.price));
-    }
+    let mut counts = vec![0; fleet.left.len()];
+    fleet.bought(0).flat_map(|(node, _)| &fleet.nodes[node].pods).for_each(|&(group, count)| counts[group] += count);
+    let market = &fleet.setting().market;
+    let charges = charge(fleet.scene, &counts, |offer| market.offering(offer).price.nanos());
+    let total: f64 = charges.iter().zip(&counts).map(|(charge, &count)| charge.shared * f64::from(count)).sum();
+    let dearest = charges.iter().map(|charge| charge.alone).fold(0.0, f64::max);
     HourlyPrice::from_nanos((total * (1.0 - 1e-9)).max(dearest) as u64)
 }
 
-fn lots<'a>(fleet: &Fleet<'a>, rules: &'a HostRules) -> Vec<Lot<'a>> {
-    let mut counts = vec![0; fleet.left.len()];
-    fleet.bought().flat_map(|(node, _)| &fleet.nodes[node].pods).for_each(|&(group, count)| counts[group] += count);
+/// The least that a pod of each group costs when all the movable pods are packed anew, in dollars an hour.
+pub fn charges(scene: &Scene) -> Vec<f64> {
+    let counts: Vec<u32> = scene.setting.groups.iter().map(|group| group.pods.len() as u32).collect();
+    let charges = charge(scene, &counts, |offer| scene.setting.market.offers[offer].cost);
+    charges.iter().map(|charge| HourlyPrice::from_nanos(charge.shared as u64).dollars()).collect()
+}
+
+/// For one pod, in billionths of a dollar per hour. Zero if no offer holds it.
+#[derive(Clone, Copy, Default)]
+struct Charge {
+    shared: f64,
+    /// The price of the cheapest node that holds it.
+    alone: f64,
+}
+
+/// For each group, given how many pods of each there are.
+fn charge(scene: &Scene, counts: &[u32], price: impl Fn(usize) -> u64) -> Vec<Charge> {
+    let rules = HostRules::default();
+    let (lots, lot_of) = lots(scene, counts, &rules);
+    if lots.is_empty() {
+        return vec![Charge::default(); counts.len()];
+    }
+    let mut kinds = kinds(&scene.setting, &lots, price);
+    tune(&mut kinds, &lots);
+    let of_lot = |lot: &Lot| {
+        let holding = || kinds.iter().filter(|kind| kind.holds(lot));
+        let shared = holding().map(|kind| kind.charge(lot)).reduce(f64::min).unwrap_or(0.0);
+        Charge { shared, alone: holding().next().map_or(0.0, |cheapest| cheapest.price) }
+    };
+    let charges: Vec<Charge> = lots.iter().map(of_lot).collect();
+    lot_of.into_iter().map(|lot| lot.map(|lot| charges[lot]).unwrap_or_default()).collect()
+}
+
+/// Also returns the lot of each group.
+fn lots<'a>(scene: &'a Scene, counts: &[u32], rules: &'a HostRules) -> (Vec<Lot<'a>>, Vec<Option<usize>>) {
+    let mut lot_of = vec![None; counts.len()];
     let mut lots: IndexMap<_, Lot, FxBuildHasher> = IndexMap::default();
     for (group, &count) in counts.iter().enumerate().filter(|&(_, &count)| count > 0) {
-        let (size, mask) = (&fleet.setting().sizes[group][..], &fleet.scene.access[group].offers);
+        let (size, mask) = (&scene.setting.sizes[group][..], &scene.access[group].offers);
         let new = || Lot { size, count: 0, mask: mask.clone(), rules, last_chance: true };
-        lots.entry((size, Rc::as_ptr(mask))).or_insert_with(new).count += count;
+        let entry = lots.entry((size, Rc::as_ptr(mask)));
+        lot_of[group] = Some(entry.index());
+        entry.or_insert_with(new).count += count;
     }
-    lots.into_values().collect()
+    (lots.into_values().collect(), lot_of)
 }
 
 /// Cheapest first.
-fn kinds(fleet: &Fleet, lots: &[Lot]) -> Vec<Kind> {
-    let setting = fleet.setting();
-    let item = |offer| Item {
-        offer,
-        cost: setting.market.offering(offer).price.nanos(),
-        room: setting.supply.room(offer),
-        draws: &[],
-    };
+fn kinds(setting: &Setting, lots: &[Lot], price: impl Fn(usize) -> u64) -> Vec<Kind> {
+    let item = |offer| Item { offer, cost: price(offer), room: setting.supply.room(offer), draws: &[] };
     let mut items: Vec<Item> = setting.market.available.ones().map(item).collect();
     items.sort_by_key(|item| item.cost);
     let mut total = vec![0; setting.axes.len()];

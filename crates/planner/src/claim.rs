@@ -21,19 +21,21 @@ pub struct Claims<'f, 'a> {
     fleet: &'f Fleet<'a>,
     /// What each new node may draw from each quota beyond its plan, so that all can fall back at once.
     slack: Vec<i64>,
-    /// A fallback must cost less than this many times the planned price.
     price_ratio: Option<f64>,
+    most_types: usize,
 }
 
 impl<'f, 'a> Claims<'f, 'a> {
-    pub fn new(fleet: &'f Fleet<'a>, price_ratio: Option<f64>) -> Self {
+    /// For nodes that replace others to save money, a fallback must have the planned capacity type and cost less than
+    /// `price_ratio` times the planned price. A claim lists `most_types`, unless `minValues` take more.
+    pub fn new(fleet: &'f Fleet<'a>, price_ratio: Option<f64>, most_types: Option<usize>) -> Self {
         let mut nodes = vec![0; fleet.quotas.len()];
         fleet
-            .bought()
+            .bought(0)
             .flat_map(|(_, offer)| fleet.setting().supply.draws(offer))
             .for_each(|draw| nodes[draw.quota] += 1);
         let slack = fleet.quotas.iter().zip(nodes).map(|(left, nodes)| left / i64::max(nodes, 1)).collect();
-        Self { fleet, slack, price_ratio }
+        Self { fleet, slack, price_ratio, most_types: most_types.unwrap_or(MOST_TYPES) }
     }
 
     /// The requirements, and whether they fall short of the pool's `minValues`.
@@ -41,14 +43,16 @@ impl<'f, 'a> Claims<'f, 'a> {
         let setting = self.fleet.setting();
         let (market, planned) = (&setting.market, setting.market.machine(offer));
         let holding = self.holding(node, offer);
-        let mut fallbacks = holding.clone();
-        holding.ones().filter(|&other| !self.may_replace(other, offer)).for_each(|other| fallbacks.remove(other));
+        let within =
+            |slack: &[i64]| market.mask(|other| holding.contains(other) && self.may_replace(other, offer, slack));
+        let fallbacks = within(&self.slack);
         let places = self.places(offer, &fallbacks);
 
         let mut machines = self.machines(offer, &places, &fallbacks);
-        machines.truncate(MOST_TYPES);
+        machines.truncate(self.most_types);
         if setting.diversity.shortfall_of(planned.pool, || machines.iter().copied()).is_some() {
-            let all = [machines.clone(), self.machines(offer, &places, &holding)].concat();
+            // For minValues a node may count on more than its share of a limit, but never on more than is left.
+            let all = [machines.clone(), self.machines(offer, &places, &within(&self.fleet.quotas))].concat();
             let mut needed = setting.diversity.enough(planned.pool, &all);
             needed.retain(|machine| !machines.contains(machine));
             machines.truncate(MOST_TYPES.saturating_sub(needed.len()).max(1));
@@ -87,20 +91,22 @@ impl<'f, 'a> Claims<'f, 'a> {
     }
 
     /// A cloud launches the cheapest offering of the first capacity type that it can, which must be the planned one.
-    fn may_replace(&self, other: usize, offer: usize) -> bool {
+    fn may_replace(&self, other: usize, offer: usize, slack: &[i64]) -> bool {
         let setting = self.fleet.setting();
         let (own, planned) = (setting.market.offering(other), setting.market.offering(offer));
         let planned_draw =
             |quota| setting.supply.draws(offer).iter().find(|draw| draw.quota == quota).map(|draw| draw.amount);
         let is_within = |draw: &Draw| {
-            planned_draw(draw.quota).is_some_and(|planned| draw.amount <= planned + self.slack[draw.quota].max(0))
+            planned_draw(draw.quota).is_some_and(|planned| draw.amount <= planned + slack[draw.quota].max(0))
         };
         own.price >= planned.price
             && own.capacity_type >= planned.capacity_type
             && (own.capacity_type == CapacityType::Reserved) == (planned.capacity_type == CapacityType::Reserved)
-            && self
-                .price_ratio
-                .is_none_or(|ratio| other == offer || own.price.dollars() < planned.price.dollars() * ratio)
+            && self.price_ratio.is_none_or(|ratio| {
+                other == offer
+                    || (own.capacity_type == planned.capacity_type
+                        && own.price.dollars() < planned.price.dollars() * ratio)
+            })
             && setting.supply.draws(other).iter().all(is_within)
     }
 

@@ -8,6 +8,7 @@ use tenon_model::{Catalog, Name};
 
 use crate::axes;
 use crate::market::{Column, Market, Mask, machine_requirements};
+use crate::pack::Item;
 use crate::supply::Supply;
 
 struct Demand {
@@ -60,9 +61,11 @@ impl Diversity {
         !self.by_pool[pool].is_empty()
     }
 
-    /// The room to pack an offer to, so that enough other types hold the same pods.
-    pub fn packing_room(&self, machine: usize) -> Option<&[i64]> {
-        self.common_rooms.get(&machine).map(Vec::as_slice)
+    /// The offer with the room to pack it to, so that enough other types hold the same pods.
+    pub fn item<'s>(&'s self, market: &Market, supply: &'s Supply, offer: usize) -> Item<'s> {
+        let (room, common) = (supply.room(offer), self.common_rooms.get(&market.offers[offer].machine));
+        let room = common.map(Vec::as_slice).filter(|common| axes::fits(common, room)).unwrap_or(room);
+        Item { offer, cost: market.offers[offer].cost, room, draws: supply.draws(offer) }
     }
 
     /// The first of the pool's `minValues` that is not met by the offers in `mask` with room for `load`.

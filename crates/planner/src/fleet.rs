@@ -82,7 +82,8 @@ impl<'a> Fleet<'a> {
         for (index, host) in setting.hosts.iter().enumerate() {
             fleet.push(None, setting.topology.profile_of_host[index], &setting.host_rooms[index], !host.is_deleting);
             fleet.draw(&setting.supply.draws_of_host(&setting.market, host), 1);
-            fleet.ledger.count_node(fleet.nodes[index].profile, i32::from(!host.is_deleting));
+            // Even a node that is being deleted is a domain to kube-scheduler.
+            fleet.ledger.count_node(fleet.nodes[index].profile, 1);
         }
         setting.residents.iter().for_each(|&(host, group)| fleet.occupy(group, host, 1));
         setting.expected_daemons.iter().for_each(|&(host, group)| fleet.ledger.count_pods(group, fleet.spot(host), 1));
@@ -97,15 +98,20 @@ impl<'a> Fleet<'a> {
         Spot { profile: self.nodes[node].profile, node: Some(node) }
     }
 
-    /// The new nodes, each with its offer.
-    pub fn bought(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
-        let nodes = self.nodes.iter().enumerate().skip(self.setting().hosts.len());
+    /// The new nodes from `first` on, each with its offer.
+    pub fn bought(&self, first: usize) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+        let nodes = self.nodes.iter().enumerate().skip(first.max(self.setting().hosts.len()));
         nodes.filter(|(_, node)| node.is_open).filter_map(|(index, node)| Some((index, node.offer?)))
     }
 
     /// What the pods on a new node take.
     pub fn load(&self, node: usize, offer: usize) -> Vec<i64> {
         self.setting().supply.room(offer).iter().zip(&self.nodes[node].free).map(|(room, free)| room - free).collect()
+    }
+
+    /// The node's free room, with nothing overdrawn.
+    pub fn room_left(&self, node: usize) -> Vec<i64> {
+        self.nodes[node].free.iter().map(|&free| free.max(0)).collect()
     }
 
     /// What one more pod of the group would take on the node, or on an empty one.
@@ -147,6 +153,21 @@ impl<'a> Fleet<'a> {
             placed += count;
         }
         placed
+    }
+
+    /// Makes placements, each a group, a node and a count, and retries those that others unblock. Returns whether all
+    /// were made.
+    pub fn fill_all(&mut self, mut placements: Vec<(usize, usize, u32)>, strictness: Strictness) -> bool {
+        let mut is_moving = true;
+        while std::mem::take(&mut is_moving) {
+            placements.retain_mut(|(group, node, count)| {
+                let placed = self.fill(*group, *node, *count, strictness);
+                is_moving |= placed > 0;
+                *count -= placed;
+                *count > 0
+            });
+        }
+        placements.is_empty()
     }
 
     /// Places pods without any check. A negative count takes them off again.
@@ -238,7 +259,7 @@ impl<'a> Fleet<'a> {
                 self.left[group] = self.left[group].wrapping_add_signed(-sign * count);
             }
             Change::Promised { group, cell, count } => {
-                let spot = Spot { profile: self.scene.access[group].cells[cell].profile, node: None };
+                let spot = Spot { profile: self.scene.access[group].cells[cell].profiles[0], node: None };
                 self.ledger.count_pods(group, spot, sign * count as i32);
                 self.left[group] = self.left[group].wrapping_add_signed(-sign * count as i32);
             }

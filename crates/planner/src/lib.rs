@@ -1,4 +1,5 @@
 //! Decides which nodes to buy for pending pods. Call [`plan`] with a [`Problem`].
+//! To find nodes to remove or replace, call [`consolidate`] or [`replace`] with a [`Review`].
 //!
 //! The problem is first restated in numbers (`setting`, `access`). `solve` then places pods in a `fleet`, with `pack`
 //! choosing the machines and `topology` keeping the rules between pods. `readout`, `claim`, `bound` and `diagnose`
@@ -21,6 +22,7 @@ mod problem;
 mod readout;
 mod reason;
 mod repack;
+mod review;
 mod setting;
 mod solve;
 mod supply;
@@ -28,7 +30,7 @@ mod topology;
 mod volumes;
 
 pub use explain::{
-    Candidate, Excluded, NodeExplanation, Obstacle, PodExplanation, Refusal, Rejection, Whereabouts,
+    Excluded, NodeExplanation, Obstacle, PodExplanation, Purchase, Refusal, Rejection, Whereabouts,
     explain_existing_node, explain_planned_node, explain_pod,
 };
 pub use market::{OverlayConflict, Overlays, judge_overlays};
@@ -36,6 +38,8 @@ pub use outcome::{HostName, Placement, Plan, PlannedNode, Unschedulable};
 pub use problem::{Effort, Options, Problem, Seat};
 pub use reason::{Cause, PoolCause, Reason, Source, VolumeFault};
 pub use repack::{BilledNode, Repack, Stay, repack};
+
+pub use review::{Candidate, Kept, Move, PoolTerms, Review, confirm, consolidate, eviction_cost, replace, why_kept};
 
 use access::Scene;
 use fleet::Fleet;
@@ -60,14 +64,15 @@ fn plan_with(problem: &Problem, options: Options, effort: Effort) -> (Plan, bool
     let setting = &scene.setting;
     let pending: Vec<usize> =
         (0..setting.groups.len()).filter(|&group| !setting.groups[group].pods.is_empty()).collect();
-    let placeable = pending.iter().copied().filter(|&group| diagnose::obstacle(&setting.groups[group]).is_none());
+    let placeable = pending.iter().copied().filter(|&group| scene.is_placeable(group));
     let mut fleet = Fleet::new(&scene);
-    solve::solve(&mut fleet, &Task::new(&scene, placeable.collect(), (0..setting.hosts.len()).collect(), effort));
+    let task = Task::new(&fleet, placeable.collect(), (0..setting.hosts.len()).collect(), effort);
+    solve::solve(&mut fleet, &task);
     readout::scatter(&mut fleet);
 
     let mut roster = Roster::new(pending.iter().map(|&group| (group, &setting.groups[group].pods[..])));
     let existing = readout::placements(&fleet, &mut roster);
-    let nodes = readout::planned_nodes(&fleet, &mut roster, None);
+    let nodes = readout::planned_nodes(&fleet, 0, &mut roster, None, None);
     let unplaced = || pending.iter().copied().filter(|&group| fleet.left[group] > 0);
     let unschedulable = unplaced().map(|group| Unschedulable {
         pods: roster.take(&[(group, fleet.left[group])]),

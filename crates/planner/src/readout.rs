@@ -8,6 +8,7 @@ use tenon_model::Pod;
 
 use crate::claim::Claims;
 use crate::fleet::Fleet;
+use crate::hosts::Host;
 use crate::{Placement, PlannedNode};
 
 /// Hands out each group's pods in order.
@@ -28,19 +29,29 @@ impl<'a> Roster<'a> {
         }
         taken
     }
+
+    pub fn placement(&mut self, host: &Host, counts: &[(usize, u32)]) -> Placement {
+        Placement { host: host.name.clone(), pods: self.take(counts) }
+    }
 }
 
 pub fn placements(fleet: &Fleet, roster: &mut Roster) -> Vec<Placement> {
     let used = fleet.setting().hosts.iter().zip(&fleet.nodes).filter(|(_, node)| !node.pods.is_empty());
-    used.map(|(host, node)| Placement { host: host.name.clone(), pods: roster.take(&node.pods) }).collect()
+    used.map(|(host, node)| roster.placement(host, &node.pods)).collect()
 }
 
-/// By pool, dearest first. A fallback must cost less than `price_ratio` times the planned price.
-pub fn planned_nodes(fleet: &Fleet, roster: &mut Roster, price_ratio: Option<f64>) -> Vec<PlannedNode> {
+/// The new nodes from `first` on: by pool, dearest first. See [`Claims::new`] for the limits on their fallbacks.
+pub fn planned_nodes(
+    fleet: &Fleet,
+    first: usize,
+    roster: &mut Roster,
+    price_ratio: Option<f64>,
+    most_types: Option<usize>,
+) -> Vec<PlannedNode> {
     let setting = fleet.setting();
     let market = &setting.market;
-    let claims = setting.options.claim_requirements.then(|| Claims::new(fleet, price_ratio));
-    let mut bought: Vec<(usize, usize)> = fleet.bought().collect();
+    let claims = setting.options.claim_requirements.then(|| Claims::new(fleet, price_ratio, most_types));
+    let mut bought: Vec<(usize, usize)> = fleet.bought(first).collect();
     bought.sort_by_key(|&(_, offer)| (&market.pool(offer).meta.name, Reverse(market.offering(offer).price), offer));
     let mut labels = FxHashMap::default();
     let planned = bought.into_iter().map(|(node, offer)| {
@@ -74,7 +85,7 @@ pub fn planned_nodes(fleet: &Fleet, roster: &mut Roster, price_ratio: Option<f64
 pub fn scatter(fleet: &mut Fleet) {
     let market = &fleet.setting().market;
     let mut crowds: FxHashMap<&str, usize> = FxHashMap::default();
-    for (node, offer) in fleet.bought().collect::<Vec<_>>() {
+    for (node, offer) in fleet.bought(0).collect::<Vec<_>>() {
         let (own, supply) = (&market.offers[offer], &fleet.setting().supply);
         let is_twin = |&other: &usize| {
             (market.offers[other].machine, market.offers[other].cost) == (own.machine, own.cost)

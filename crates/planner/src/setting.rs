@@ -33,6 +33,8 @@ pub struct Setting {
     pub shared_volumes: Vec<Vec<(usize, usize)>>,
     /// The host and group of each pod that stays where it is.
     pub residents: Vec<(usize, usize)>,
+    /// The host and group of each movable pod that is bound.
+    pub tenants: Vec<(usize, usize)>,
     /// The host and group of each DaemonSet pod that has yet to start.
     pub expected_daemons: Vec<(usize, usize)>,
     pub topology: Topology,
@@ -43,7 +45,8 @@ impl Setting {
     pub fn new(problem: &Problem, movable: &[Arc<Pod>], options: Options) -> Self {
         let Problem { cluster, catalog, .. } = problem;
         let hosts = hosts::hosts(cluster);
-        let staying = staying(problem, movable, &hosts);
+        let index = HostIndex::new(&hosts);
+        let staying = staying(problem, movable, &index);
         let mut daemon_sets = cluster.daemon_sets.clone();
         daemon_sets.retain(|set| !set.meta.is_deleting() && !set.template.shape.has_resource_claims);
         daemon_sets.sort_by_key(|set| set.meta.key());
@@ -82,6 +85,7 @@ impl Setting {
             sizes: groups.iter().map(size).collect(),
             shared_volumes: shared_volumes(&groups, &axes),
             residents: staying.iter().map(|&(host, _)| host).zip(of_staying.iter().copied()).collect(),
+            tenants: movable.iter().zip(&group_of).filter_map(|(pod, &group)| Some((index.of(pod)?, group))).collect(),
             expected_daemons,
             options,
             axes,
@@ -94,18 +98,31 @@ impl Setting {
     }
 }
 
-/// The pods that hold room on a host and are not being moved.
-fn staying<'p>(problem: &'p Problem, movable: &[Arc<Pod>], hosts: &[Host]) -> Vec<(usize, &'p Arc<Pod>)> {
-    let index = |name: fn(&Host) -> Option<&str>| -> FxHashMap<&str, usize> {
-        hosts.iter().enumerate().filter_map(|(index, host)| Some((name(host)?, index))).collect()
-    };
-    let (by_node, by_claim) = (index(|host| host.name.node.as_deref()), index(|host| host.name.claim.as_deref()));
-    let moving: FxHashSet<_> =
-        movable.iter().filter(|pod| pod.node.is_some()).map(|pod| (&pod.meta.namespace, &pod.meta.name)).collect();
-    let stays = |pod: &&Arc<Pod>| !pod.is_terminal() && !moving.contains(&(&pod.meta.namespace, &pod.meta.name));
-    let bound =
-        problem.cluster.pods.iter().filter(stays).filter_map(|pod| Some((*by_node.get(pod.node.as_deref()?)?, pod)));
-    bound.chain(problem.seats.iter().filter_map(|seat| Some((*by_claim.get(&*seat.claim)?, &seat.pod)))).collect()
+struct HostIndex<'h> {
+    by_node: FxHashMap<&'h str, usize>,
+    by_claim: FxHashMap<&'h str, usize>,
+}
+
+impl<'h> HostIndex<'h> {
+    fn new(hosts: &'h [Host]) -> Self {
+        let index = |name: fn(&Host) -> Option<&str>| {
+            hosts.iter().enumerate().filter_map(|(index, host)| Some((name(host)?, index))).collect()
+        };
+        Self { by_node: index(|host| host.name.node.as_deref()), by_claim: index(|host| host.name.claim.as_deref()) }
+    }
+
+    fn of(&self, pod: &Pod) -> Option<usize> {
+        self.by_node.get(pod.node.as_deref()?).copied()
+    }
+}
+
+/// The pods that hold room on a host and are not being moved. A bound pod that has a seat counts only there.
+fn staying<'p>(problem: &'p Problem, movable: &[Arc<Pod>], hosts: &HostIndex) -> Vec<(usize, &'p Arc<Pod>)> {
+    let leaving = movable.iter().chain(problem.seats.iter().map(|seat| &seat.pod)).filter(|pod| pod.node.is_some());
+    let leaving: FxHashSet<_> = leaving.map(|pod| (&pod.meta.namespace, &pod.meta.name)).collect();
+    let stays = |pod: &&Arc<Pod>| !pod.is_terminal() && !leaving.contains(&(&pod.meta.namespace, &pod.meta.name));
+    let bound = problem.cluster.pods.iter().filter(stays).filter_map(|pod| Some((hosts.of(pod)?, pod)));
+    bound.chain(problem.seats.iter().filter_map(|seat| Some((*hosts.by_claim.get(&*seat.claim)?, &seat.pod)))).collect()
 }
 
 /// What each host must keep free for DaemonSet pods that are not on it yet, and the host and group of those pods.

@@ -10,7 +10,7 @@ use tenon_model::{DaemonSet, Name, Pod, Resources, keys};
 use crate::axes::Axes;
 use crate::hosts::{Host, lets_in};
 use crate::market::{Market, Mask, intersection};
-use crate::pack::Item;
+
 use crate::volumes::Storage;
 
 pub struct Daemon {
@@ -183,10 +183,6 @@ impl Supply {
 
     pub fn crew(&self, offer: usize) -> &Crew {
         &self.crews[self.crew_of[offer]]
-    }
-
-    pub fn item(&self, market: &Market, offer: usize) -> Item<'_> {
-        Item { offer, cost: market.offers[offer].cost, room: self.room(offer), draws: self.draws(offer) }
     }
 }
 

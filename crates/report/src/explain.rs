@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tenon_model::{HourlyPrice, Labels, Name, Resources, keys};
-use tenon_planner::{Candidate, NodeExplanation, Plan, PodExplanation, Reason, Rejection, Whereabouts};
+use tenon_planner::{NodeExplanation, Plan, PodExplanation, Purchase, Reason, Rejection, Whereabouts};
 
 use crate::plan::named_nodes;
 use crate::text::{counted, dollars};
@@ -235,8 +235,8 @@ impl Machine {
     }
 }
 
-impl From<&Candidate> for Machine {
-    fn from(Candidate { pool, instance_type, offering }: &Candidate) -> Self {
+impl From<&Purchase> for Machine {
+    fn from(Purchase { pool, instance_type, offering }: &Purchase) -> Self {
         Self {
             node_pool: Some(pool.to_string()),
             instance_type: Some(instance_type.to_string()),

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::Pod;
 
-pub use node::{Candidate, Excluded, NodeExplanation, Rejection, explain_existing_node, explain_planned_node};
+pub use node::{Excluded, NodeExplanation, Purchase, Rejection, explain_existing_node, explain_planned_node};
 pub use obstacle::Obstacle;
 pub use pod::{PodExplanation, Refusal, Whereabouts, explain_pod};
 

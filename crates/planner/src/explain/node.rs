@@ -29,14 +29,14 @@ pub struct NodeExplanation {
     /// Those that another node would have to hold, so without DaemonSet and mirror pods.
     pub pods: Vec<Arc<Pod>>,
     /// The cheapest other types that hold the pods, cheapest first.
-    pub runners_up: Vec<Candidate>,
+    pub runners_up: Vec<Purchase>,
     /// Why cheaper types do not. The first is what binds: it stopped the type that came closest.
     pub rejections: Vec<Rejection>,
     pub excluded: Option<Excluded>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Candidate {
+pub struct Purchase {
     pub pool: Name,
     pub instance_type: Name,
     pub offering: Offering,
@@ -50,13 +50,13 @@ pub struct Rejection {
     pub pod: Option<ObjectKey>,
     /// A type counts once for each NodePool and capacity type.
     pub count: usize,
-    pub closest: Candidate,
+    pub closest: Purchase,
 }
 
 /// The cheapest offering that is large enough and has the labels that the pods need, but that the node's pool forbids.
 #[derive(Clone, Debug)]
 pub struct Excluded {
-    pub candidate: Candidate,
+    pub candidate: Purchase,
     pub requirements: Vec<Requirement>,
 }
 
@@ -131,7 +131,7 @@ fn with_local_daemons(problem: &Problem, node: &NodeExplanation) -> Problem {
 }
 
 impl NodeExplanation {
-    fn is_same_type(&self, other: &Candidate) -> bool {
+    fn is_same_type(&self, other: &Purchase) -> bool {
         [keys::NODE_POOL, keys::INSTANCE_TYPE, keys::CAPACITY_TYPE].map(|key| self.labels.get(key))
             == [&*other.pool, &*other.instance_type, other.offering.capacity_type.as_str()].map(Some)
     }
@@ -188,22 +188,22 @@ impl NodeExplanation {
                 |&(group, _): &(usize, u32)| Obstacle::of_node(&setting.groups[group], "", &labels, &[]).is_none();
             (!requirements.is_empty() && trial.counts.iter().all(suits)).then(|| {
                 let (pool, instance_type) = (pool.meta.name.clone(), listed.name.clone());
-                Excluded { candidate: Candidate { pool, instance_type, offering: offering.clone() }, requirements }
+                Excluded { candidate: Purchase { pool, instance_type, offering: offering.clone() }, requirements }
             })
         })
     }
 }
 
-fn candidate(fleet: &Fleet, offer: usize) -> Candidate {
+fn candidate(fleet: &Fleet, offer: usize) -> Purchase {
     let market = &fleet.setting().market;
-    Candidate {
+    Purchase {
         pool: market.pool(offer).meta.name.clone(),
         instance_type: market.machine(offer).instance_type.name.clone(),
         offering: market.offering(offer).clone(),
     }
 }
 
-fn rejections(mut failures: Vec<(Candidate, Failure)>, trial: &Trial) -> Vec<Rejection> {
+fn rejections(mut failures: Vec<(Purchase, Failure)>, trial: &Trial) -> Vec<Rejection> {
     failures.sort_by_key(|(_, failure)| Reverse((failure.stage, failure.obstacle.nearness())));
     let mut rejections: Vec<Rejection> = Vec::new();
     for (closest, Failure { obstacle, group, .. }) in failures {

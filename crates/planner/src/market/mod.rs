@@ -93,7 +93,8 @@ impl Market {
         offers.sort_by_cached_key(|offer| {
             let Machine { instance_type, .. } = &machines[offer.machine];
             let roomiest = Reverse((instance_type.allocatable.cpu(), instance_type.allocatable.memory()));
-            (offer.cost, instance_type.offerings[offer.offering].capacity_type, roomiest)
+            let offering = &instance_type.offerings[offer.offering];
+            (offer.cost, offering.capacity_type, roomiest, offer.machine, &offering.labels)
         });
 
         let mut by_pool = vec![Mask::with_capacity(offers.len()); pools.len()];

@@ -16,6 +16,8 @@ pub struct Kind<'a> {
     pub room: Vec<f64>,
     /// The classes of which it holds a pod.
     pub classes: Vec<usize>,
+    /// The pods that a running node has already, by class.
+    pub aboard: Vec<(usize, u32)>,
 }
 
 /// Lots of about one size, that may use the same kinds.
@@ -80,7 +82,7 @@ impl<'a> Model<'a> {
             }
             classes.push(class);
         }
-        kinds.retain(|kind| !kind.classes.is_empty());
+
         Self { kinds, classes, scale }
     }
 
@@ -125,6 +127,7 @@ fn kinds<'a>(items: &[Item<'a>], merge: bool) -> Vec<Kind<'a>> {
         room: items[0].room.iter().map(|&room| room as f64).collect(),
         items,
         classes: Vec::new(),
+        aboard: Vec::new(),
     };
     kinds.into_values().map(kind).collect()
 }

@@ -6,6 +6,7 @@ mod classes;
 mod dive;
 mod draft;
 mod exact;
+mod keep;
 mod knapsack;
 mod merge;
 mod relaxation;
@@ -15,7 +16,8 @@ mod tally;
 
 use std::rc::Rc;
 
-pub use shelf::undominated;
+pub use keep::{Occupied, kept_shares};
+pub use shelf::{undominated, unrivalled};
 pub use tally::HostRules;
 
 use crate::market::Mask;
@@ -87,12 +89,24 @@ impl Budget {
 
 /// Packs as many pods as `quotas` allow, and takes what it buys from them. `items` are in order of cost.
 pub fn pack<'a>(items: &[Item<'a>], lots: &[Lot<'a>], quotas: &mut [i64], effort: Effort) -> Vec<Bin<'a>> {
+    pack_with_hosts(items, Vec::new(), lots, quotas, effort)
+}
+
+/// Also uses `hosts`: free items, each of which draws the one unit of a quota of its own that follows `quotas`.
+pub fn pack_with_hosts<'a>(
+    items: &[Item<'a>],
+    hosts: Vec<Item<'a>>,
+    lots: &[Lot<'a>],
+    quotas: &mut [i64],
+    effort: Effort,
+) -> Vec<Bin<'a>> {
     let counts: Vec<u32> = lots.iter().map(|lot| lot.count).collect();
     let budget = Budget::new(effort, counts.iter().map(|&count| count as usize).sum());
+    let all_quotas = [quotas, &vec![1; hosts.len()][..]].concat();
     let solve = |items: Vec<Item<'a>>| {
-        let items = undominated(&items, lots, &counts);
-        let bins = Dive::new(&items, lots, counts.clone(), quotas, &mut Knapsack::default()).run(budget);
-        let mut left = remainder(&bins, quotas);
+        let items = undominated(&[hosts.clone(), items].concat(), lots, &counts);
+        let bins = Dive::new(&items, lots, counts.clone(), &all_quotas, &mut Knapsack::default()).run(budget);
+        let mut left = remainder(&bins, &all_quotas);
         merge::merge(bins, &items, lots, &mut left)
     };
     let affordable = || items.iter().copied().filter(|item| item.is_within(quotas));
@@ -100,12 +114,14 @@ pub fn pack<'a>(items: &[Item<'a>], lots: &[Lot<'a>], quotas: &mut [i64], effort
     // Most limits are far away, and the problem is much smaller without them.
     let mut bins = solve(affordable().map(|item| Item { draws: &[], ..item }).collect());
     for bin in &mut bins {
-        bin.item = items[items.partition_point(|item| item.offer < bin.item.offer)];
+        if let Ok(index) = items.binary_search_by_key(&bin.item.offer, |item| item.offer) {
+            bin.item = items[index];
+        }
     }
-    if !are_within(&bins, quotas) {
+    if !are_within(&bins, &all_quotas) {
         bins = solve(affordable().collect());
     }
-    quotas.copy_from_slice(&remainder(&bins, quotas));
+    quotas.copy_from_slice(&remainder(&bins, &all_quotas)[..quotas.len()]);
     bins
 }
 

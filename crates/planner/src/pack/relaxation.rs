@@ -57,7 +57,8 @@ pub fn relax(model: &Model, quotas: &[i64], hints: Vec<Pattern>, work: usize, kn
 impl<'m, 'a> Master<'m, 'a> {
     fn new(model: &'m Model<'a>, quotas: &[i64]) -> Self {
         let costs = || model.kinds.iter().map(|kind| kind.items[0].cost.max(1) as f64);
-        let (cheapest, dearest) = (costs().fold(f64::MAX, f64::min), costs().fold(1.0, f64::max));
+        let (cheapest, dearest) =
+            (costs().filter(|&cost| cost > 1.0).reduce(f64::min).unwrap_or(1.0), costs().fold(1.0, f64::max));
         let penalty = |last_chance| if last_chance { ABANDONMENT } else { DEFERRAL };
         let mut rows: Vec<(f64, f64)> =
             model.classes.iter().map(|class| (f64::from(class.count), penalty(class.last_chance))).collect();
@@ -102,12 +103,17 @@ impl<'m, 'a> Master<'m, 'a> {
 
     fn column(&self, pattern: &Pattern) -> Column {
         let blank = &self.blanks[pattern.kind];
-        let pods = pattern.filling.iter().map(|&(class, count)| (class, f64::from(count)));
+        let pods = pattern
+            .filling
+            .iter()
+            .chain(&self.model.kinds[pattern.kind].aboard)
+            .map(|&(class, count)| (class, f64::from(count)));
         Column { cost: blank.cost, entries: pods.chain(blank.entries.iter().copied()).collect() }
     }
 
     fn add(&mut self, pattern: Pattern) -> bool {
-        let new = !pattern.filling.is_empty() && self.known.insert(pattern.clone());
+        let is_empty = pattern.filling.is_empty() && self.model.kinds[pattern.kind].aboard.is_empty();
+        let new = !is_empty && self.known.insert(pattern.clone());
         if new {
             let column = self.simplex.add(self.column(&pattern));
             self.patterns.push((column, pattern));
@@ -144,6 +150,8 @@ impl<'m, 'a> Master<'m, 'a> {
                 }
                 let (value, filling) =
                     knapsack.fill(&kind.room, &mut weights[index], &kind.classes, &model.classes, &values, noise);
+                let value =
+                    value + kind.aboard.iter().map(|&(class, count)| values[class] * f64::from(count)).sum::<f64>();
                 let cost = self.simplex.reduced_cost(&self.blanks[index]);
                 wakes[index] = round + 1 + ((1.0 - value / cost) * 100.0).clamp(0.0, 12.0) as usize;
                 let pattern = Pattern { kind: index, filling };

@@ -22,12 +22,17 @@ pub fn undominated<'a>(items: &[Item<'a>], lots: &[Lot], left: &[u32]) -> Vec<It
     let mut seen = FxHashSet::default();
     let masks: Vec<&Mask> =
         waiting().filter(|(lot, _)| seen.insert(Rc::as_ptr(&lot.mask))).map(|(lot, _)| &*lot.mask).collect();
+    let roomy: Vec<Item> = items.iter().copied().filter(|item| axes::fits(&least, item.room)).collect();
+    unrivalled(&roomy, &masks, &total)
+}
 
+/// The items that are in some of the masks, and that no cheaper one can stand in for when `total` is to be packed.
+pub fn unrivalled<'a>(items: &[Item<'a>], masks: &[&Mask], total: &[i64]) -> Vec<Item<'a>> {
     let mut audiences = Audiences::default();
     let mut kept: Vec<Item> = Vec::new();
     let mut audience = FixedBitSet::with_capacity(masks.len());
-    let mut useful = vec![0; width];
-    for item in items.iter().filter(|item| axes::fits(&least, item.room)) {
+    let mut useful = total.to_vec();
+    for item in items {
         audience.clear();
         audience.extend((0..masks.len()).filter(|&mask| masks[mask].contains(item.offer)));
         if audience.is_clear() {
@@ -36,7 +41,7 @@ pub fn undominated<'a>(items: &[Item<'a>], lots: &[Lot], left: &[u32]) -> Vec<It
         // Room beyond all that the pods ask for is worth nothing.
         useful
             .iter_mut()
-            .zip(item.room.iter().zip(&total))
+            .zip(item.room.iter().zip(total))
             .for_each(|(useful, (room, total))| *useful = *room.min(total));
         let id = audiences.intern(&audience);
         let mut rivals = audiences.wider[id].iter().flat_map(|&wider| audiences.members[wider].iter().rev());

@@ -27,7 +27,7 @@ struct Vacancies(Vec<VecDeque<usize>>);
 pub fn assign(fleet: &mut Fleet, task: &Task) {
     let scene = fleet.scene;
     let followers = followers(scene, task);
-    let bought: Vec<(usize, usize)> = fleet.bought().collect();
+    let bought: Vec<(usize, usize)> = task.bought(fleet).collect();
     // Between equals, the cell with most pods so far: fewer cells need fewer half-empty nodes.
     let mut crowds = vec![0; scene.setting.topology.profiles.len()];
     task.repeat(fleet, |fleet, group| {
@@ -89,7 +89,7 @@ fn openings(scene: &Scene, group: usize, followers: &FxHashMap<usize, Vec<usize>
         })?;
         Some(Opening {
             cell: index,
-            spot: Spot { profile: cell.profile, node: None },
+            spot: Spot { profile: cell.profiles[0], node: None },
             rung,
             strands: followers().filter(|&&follower| scene.access[follower].offers.is_disjoint(&cell.mask)).count(),
             cost: scene.setting.market.offers[offer].cost,

@@ -22,7 +22,6 @@ struct Score {
 
 struct Search<'t> {
     task: &'t Task,
-    first_node: usize,
     steps: usize,
     path: Vec<(usize, Move)>,
     best: Score,
@@ -42,12 +41,11 @@ pub fn improve(fleet: &mut Fleet, task: &Task, start: Mark) {
     {
         return;
     }
-    let first_node = fleet.nodes.len() - changes.iter().filter(|change| matches!(change, Change::Opened)).count();
-    let best = Score { unplaced: task.unplaced(fleet), ..score(fleet, first_node) };
+    let best = Score { unplaced: task.unplaced(fleet), ..score(fleet, task) };
     if best == Score::default() {
         return;
     }
-    let mut search = Search { task, first_node, steps: STEPS, path: Vec::new(), best, best_path: None };
+    let mut search = Search { task, steps: STEPS, path: Vec::new(), best, best_path: None };
     let mut trial = fleet.clone();
     trial.roll_back(start);
     search.explore(&mut trial, &mut Vec::new());
@@ -57,9 +55,9 @@ pub fn improve(fleet: &mut Fleet, task: &Task, start: Mark) {
     }
 }
 
-fn score(fleet: &Fleet, first_node: usize) -> Score {
+fn score(fleet: &Fleet, task: &Task) -> Score {
     let mut score = Score::default();
-    for (node, offer) in fleet.bought().filter(|&(node, _)| node >= first_node) {
+    for (node, offer) in task.bought(fleet) {
         let rungs = fleet.nodes[node]
             .pods
             .iter()
@@ -74,8 +72,7 @@ fn score(fleet: &Fleet, first_node: usize) -> Score {
 impl Search<'_> {
     /// `dropped` are the groups whose remaining pods are given up.
     fn explore(&mut self, fleet: &mut Fleet, dropped: &mut Vec<usize>) {
-        let score =
-            Score { unplaced: dropped.iter().map(|&group| fleet.left[group]).sum(), ..score(fleet, self.first_node) };
+        let score = Score { unplaced: dropped.iter().map(|&group| fleet.left[group]).sum(), ..score(fleet, self.task) };
         if score >= self.best || self.steps == 0 {
             return;
         }

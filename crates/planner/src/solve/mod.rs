@@ -11,10 +11,14 @@ mod stepwise;
 
 use std::cmp::Reverse;
 
+pub use assign::fill_nodes;
+
 use crate::Effort;
 use crate::access::Scene;
 use crate::fleet::Fleet;
 use crate::topology::{Strictness, Test};
+
+const MOST_PACKED_HOSTS: usize = 64;
 
 pub struct Task {
     /// In the order in which they are placed.
@@ -22,11 +26,15 @@ pub struct Task {
     /// The hosts that may take pods, in order of preference.
     hosts: Vec<usize>,
     effort: Effort,
+    /// The first of the nodes that the task buys. Earlier new nodes belong to other tasks.
+    first_node: usize,
+    /// The pods are running already, so it pays to pack the hosts tightly, and spread must hold as intended.
+    is_move: bool,
 }
 
 impl Task {
-    pub fn new(scene: &Scene, mut groups: Vec<usize>, hosts: Vec<usize>, effort: Effort) -> Self {
-        let setting = &scene.setting;
+    pub fn new(fleet: &Fleet, mut groups: Vec<usize>, hosts: Vec<usize>, effort: Effort) -> Self {
+        let (scene, setting) = (fleet.scene, fleet.setting());
         groups.sort_by_cached_key(|&group| {
             let access = &scene.access[group];
             let cheapest = access.ladder.first().and_then(|rung| scene.cheapest_for(group, &rung.mask));
@@ -38,7 +46,23 @@ impl Task {
                 access.offers.count_ones(..),
             )
         });
-        Self { groups, hosts, effort }
+        Self { groups, hosts, effort, first_node: fleet.nodes.len(), is_move: false }
+    }
+
+    /// For pods that are evicted from their nodes.
+    pub fn for_move(fleet: &Fleet, groups: Vec<usize>, hosts: Vec<usize>, effort: Effort) -> Self {
+        let mut task = Self::new(fleet, groups, hosts, effort);
+        task.hosts.retain(|&host| task.groups.iter().any(|&group| fleet.has_room(group, host)));
+        Self { is_move: true, ..task }
+    }
+
+    /// Packing a host is as much work as a class of pods, so only a few dozen are.
+    fn repacks_hosts(&self) -> bool {
+        self.is_move && (1..=MOST_PACKED_HOSTS).contains(&self.hosts.len())
+    }
+
+    fn bought(&self, fleet: &Fleet) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+        fleet.bought(self.first_node)
     }
 
     fn unplaced(&self, fleet: &Fleet) -> u32 {
@@ -73,10 +97,14 @@ pub fn solve(fleet: &mut Fleet, task: &Task) {
             stepwise::place_all(fleet, task, group, Strictness::Intended);
         }
     });
+    let assigned = fleet.mark();
     assign::assign(fleet, task);
-    purchase::purchase(fleet, task, start);
+    purchase::purchase(fleet, task, start, assigned);
     task.repeat(fleet, |fleet, group| stepwise::place_all(fleet, task, group, Strictness::Intended));
     exhaustive::improve(fleet, task, start);
+    if task.is_move {
+        return;
+    }
     // A domain that cannot be had after all, for a limit say, does not hold kube-scheduler back.
     task.repeat(fleet, |fleet, group| {
         if has_required_spread(fleet.scene, group) || follows_others(fleet.scene, group) {

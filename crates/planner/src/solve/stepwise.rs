@@ -109,7 +109,7 @@ pub fn moves(fleet: &Fleet, task: &Task, group: usize, strictness: Strictness) -
     let mut moves: Vec<Move> = hosts.map(|&host| onto(host, fleet.spot(host))).collect();
 
     let mut growth_trials = 0..GROWTH_TRIALS;
-    for (node, offer) in fleet.bought().rev().filter(|&(node, _)| allowed(fleet.spot(node))) {
+    for (node, offer) in task.bought(fleet).rev().filter(|&(node, _)| allowed(fleet.spot(node))) {
         let rung = scene.rung_of(group, offer).filter(|_| fleet.has_room(group, node) && !is_diverse_pool(fleet, node));
         if let Some(rung) = rung {
             moves.push(Move { rung, ..onto(node, fleet.spot(node)) });
@@ -139,22 +139,14 @@ pub fn moves(fleet: &Fleet, task: &Task, group: usize, strictness: Strictness) -
     moves
 }
 
-/// Closes a new node if it is empty or breaks `minValues`. Unless it is known to be `snug`, makes it as small as it can.
-pub fn tidy(fleet: &mut Fleet, node: usize, snug: bool) {
-    let Some(offer) = fleet.nodes[node].offer else { return };
-    let pods = fleet.nodes[node].pods.clone();
-    if snug && !pods.is_empty() && !is_diverse_pool(fleet, node) {
-        return;
+/// Makes a new node as small as it can be, unless it is known to be `snug`. Returns whether it meets `minValues`.
+pub fn shrink(fleet: &mut Fleet, node: usize, offer: usize, snug: bool) -> bool {
+    if snug && !is_diverse_pool(fleet, node) {
+        return true;
     }
-    let groups: Vec<usize> = pods.iter().map(|&(group, _)| group).collect();
+    let groups: Vec<usize> = fleet.nodes[node].pods.iter().map(|&(group, _)| group).collect();
     let best = cheapest(fleet, &fleet.alternatives(node, offer), &fleet.load(node, offer), &groups, Some(offer));
-    match best.filter(|_| !pods.is_empty()) {
-        Some(best) => fleet.resize(node, best),
-        None => {
-            pods.into_iter().for_each(|(group, count)| fleet.place(group, node, -(count as i32)));
-            fleet.close(node);
-        }
-    }
+    best.inspect(|&best| fleet.resize(node, best)).is_some()
 }
 
 /// Whether `minValues` apply to the node, so that having room for a pod is not enough.

@@ -73,6 +73,11 @@ impl<'a> Ledger<'a> {
         rules.iter().find(|rule| rule.is_required() && self.excess(rules, rule, spot, strictness) > 0)
     }
 
+    /// Whether one of the group's rules, required or not, speaks against the spot.
+    pub fn objects(&self, group: usize, rule: &Rule, spot: Spot) -> bool {
+        self.excess(&self.topology.ties[group].rules, rule, spot, Strictness::Intended) > 0
+    }
+
     /// How badly the spot suits the preferences of the group's next pod.
     pub fn displeasure(&self, group: usize, spot: Spot) -> u64 {
         let rules = &self.topology.ties[group].rules;

@@ -6,6 +6,7 @@ mod describe;
 mod exhaustive;
 mod generate;
 mod harness;
+mod moves;
 mod offers;
 
 use std::collections::BTreeSet;
@@ -30,7 +31,6 @@ fn left_out(plan: &Plan) -> impl Iterator<Item = &Arc<Pod>> {
 }
 
 #[test]
-#[ignore = "the planner fails some seeds"]
 fn every_plan_passes_the_checker_and_costs_at_least_its_bound() {
     holds(Size::Full, 250, |problem| {
         [Effort::Normal, Effort::Quick].into_iter().try_for_each(|effort| {
@@ -45,7 +45,6 @@ fn every_plan_passes_the_checker_and_costs_at_least_its_bound() {
 }
 
 #[test]
-#[ignore = "the planner fails some seeds"]
 fn input_order_changes_neither_the_cost_nor_how_many_pods_are_placed() {
     holds(Size::Full, 100, |problem| {
         let (first, second) = (plan(problem, Effort::Normal), plan(&shuffled(problem), Effort::Normal));
@@ -83,7 +82,6 @@ fn small_problems_with_an_existing_node_match_an_exhaustive_search() {
 }
 
 #[test]
-#[ignore = "the planner fails some seeds"]
 fn any_machine_that_a_claim_allows_will_do_and_none_is_cheaper() {
     holds(Size::Full, 50, |problem| {
         let problem =
