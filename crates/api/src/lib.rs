@@ -12,10 +12,10 @@ mod error;
 mod limits;
 mod manifests;
 mod scenario;
+mod trace;
 
 pub use catalog::{embedded_catalog, export_catalog, parse_catalog, read_catalog};
 pub use decode::{Decoder, parse_scheduler_config};
 pub use document::Value;
 pub use error::InputError;
 pub use manifests::{Foreign, Manifests};
-pub use scenario::read_scenario;

@@ -19,3 +19,5 @@ pub const RESOURCE_NAMES: usize = 1000;
 pub const PODS: u64 = 1_000_000;
 /// The offerings of a catalog file.
 pub const OFFERINGS: usize = 1_000_000;
+/// A trace is held in memory whole.
+pub const TRACE_BYTES: u64 = 256 << 20;

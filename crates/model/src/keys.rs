@@ -14,6 +14,8 @@ pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const REGISTERED: &str = "karpenter.sh/registered";
 
 pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
+/// In a simulation, a pod with this annotation succeeds that long after it starts.
+pub const RUN_TIME: &str = "tenon.dev/run-time";
 pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
 /// Keeps a new node for the pods planned for it. The value is the NodeClaim's name.
 pub const RESERVED_TAINT: &str = "tenon.dev/reserved";

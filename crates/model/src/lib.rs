@@ -48,7 +48,10 @@ pub use pool::{Budget, ClassRef, ConsolidationPolicy, Disruption, NodeClass, Nod
 pub use quantity::{Quantity, QuantityError};
 pub use requirement::{Operator, Requirement, RequirementError};
 pub use resources::Resources;
-pub use scenario::{Action, Scenario, ScenarioEvent};
+pub use scenario::{
+    Action, CloudAction, CloudEffect, DailyLoad, Manifest, ManifestKind, OfferingSelector, Repricing, Scenario,
+    ScenarioEvent, Share, Trace,
+};
 pub use schedule::Schedule;
 pub use service::{DefaultSpread, Service};
 pub use storage::{CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim};

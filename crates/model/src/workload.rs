@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{LabelSelector, Labels, Meta, Name, Pod, PodShape, VolumeClaim};
+use crate::{LabelSelector, Labels, Meta, Name, Pod, PodShape, SignedDuration, VolumeClaim};
 
 /// Gives each pod a PersistentVolumeClaim of its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,6 +110,10 @@ pub struct Pacing {
     pub schedule: Option<Name>,
     pub time_zone: Option<Name>,
     pub concurrency: Concurrency,
+    /// How long its pods run, in turn, as a trace recorded it. `None` is until deleted.
+    pub run_times: Arc<[Option<SignedDuration>]>,
+    /// A Job whose next pod takes up the work where an evicted one left off, and which goes once it is done.
+    pub is_task: bool,
 }
 
 /// What a CronJob does while its last Job is still running.

@@ -15,6 +15,7 @@ pub struct SimulationReport<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct RunReport<'a> {
+    name: &'a str,
     autoscaler: &'static str,
     total_cost: f64,
     final_cost_per_hour: f64,
@@ -54,7 +55,17 @@ struct PendingPod<'a> {
 }
 
 impl<'a> SimulationReport<'a> {
-    pub fn new(run: &'a Run, catalog: &'a Catalog) -> Self {
+    pub fn new(runs: &'a [Run], catalog: &'a Catalog) -> Self {
+        Self {
+            runs: runs.iter().map(RunReport::new).collect(),
+            duration_seconds: runs.first().map_or(0.0, |run| seconds(run.duration)),
+            estimate_note: catalog.estimate_note.as_deref(),
+        }
+    }
+}
+
+impl<'a> RunReport<'a> {
+    fn new(run: &'a Run) -> Self {
         let since_start = |time: Timestamp| seconds(time.duration_since(run.start));
         let node = |lease: &'a Lease| NodeReport {
             name: &lease.name,
@@ -69,7 +80,8 @@ impl<'a> SimulationReport<'a> {
         let pending = run.pending.iter().flat_map(|(reason, pods)| {
             pods.iter().map(|pod| PendingPod { pod: pod.to_string(), reason: reason.as_deref() })
         });
-        let report = RunReport {
+        Self {
+            name: &run.name,
             autoscaler: "tenon",
             total_cost: cost_of(run, &run.ledger.leases),
             final_cost_per_hour: run.ledger.gauge.cost.dollars(),
@@ -78,11 +90,6 @@ impl<'a> SimulationReport<'a> {
             pod_wait_seconds: Waits::of(run),
             nodes: run.ledger.leases.iter().map(node).collect(),
             pending_pods: pending.collect(),
-        };
-        Self {
-            runs: vec![report],
-            duration_seconds: seconds(run.duration),
-            estimate_note: catalog.estimate_note.as_deref(),
         }
     }
 }
@@ -101,13 +108,7 @@ impl Waits {
 
 /// What some of a run's machines cost, in dollars.
 pub(crate) fn cost_of<'a>(run: &Run, leases: impl IntoIterator<Item = &'a Lease>) -> f64 {
-    const MILLIS_PER_HOUR: i128 = 3_600_000;
-    let nanos = |lease: &Lease| {
-        let end = lease.terminated.map_or(run.duration, |end| end.duration_since(run.start));
-        let held = end - lease.launched.duration_since(run.start);
-        i128::from(lease.price.nanos()) * held.as_millis() / MILLIS_PER_HOUR
-    };
-    leases.into_iter().map(nanos).sum::<i128>() as f64 / 1e9
+    leases.into_iter().map(|lease| lease.cost_until(run.start + run.duration)).sum::<i128>() as f64 / 1e9
 }
 
 fn seconds(duration: SignedDuration) -> f64 {

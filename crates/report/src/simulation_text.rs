@@ -12,7 +12,13 @@ const ACTIONS_NAMED: usize = 3;
 const PODS_NAMED: usize = 3;
 
 /// A simulation for people to read.
-pub fn simulation_text(run: &Run, catalog: &Catalog) -> String {
+pub fn simulation_text(runs: &[Run], catalog: &Catalog) -> String {
+    let title =
+        |run: &Run| if runs.len() > 1 { format!("== {} ==\n", printable(run.name.clone())) } else { String::new() };
+    runs.iter().map(|run| title(run) + &run_text(run, catalog)).collect::<Vec<_>>().join("\n")
+}
+
+fn run_text(run: &Run, catalog: &Catalog) -> String {
     let mut parts = vec![timeline(&run.stages)];
     if !run.ledger.leases.is_empty() {
         parts.push(machines(run));

@@ -11,7 +11,7 @@ mod simulation;
 mod world;
 
 pub use check::{Violation, check_plan};
-pub use cloud::SimulatedCloud;
+pub use cloud::{Incident, SimulatedCloud, with_spot_discount};
 pub use scheduler::Misfit;
-pub use simulation::{Run, SetupError, Simulation, Stage};
-pub use world::{Faults, Gauge, Happening, Lease, Ledger, RUN_TIME, Timings, World, WorldConfig};
+pub use simulation::{Run, SetupError, Simulation, Stage, idle_selectors};
+pub use world::{Faults, Gauge, Happening, Lease, Ledger, Timings, World, WorldConfig};

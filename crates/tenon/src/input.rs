@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{panic, thread};
 
 use tenon_api::{Foreign, InputError, Manifests, embedded_catalog, read_catalog};
-use tenon_model::Catalog;
+use tenon_model::{Catalog, SignedDuration, parse_duration};
 use tenon_planner::Problem;
 
 use crate::cluster::ClusterArgs;
@@ -49,14 +49,28 @@ pub struct Input {
 impl InputArgs {
     /// Reads everything and prints the warnings. `other` is offered the kinds that [`Manifests`] does not hold.
     pub fn load(&self, other: impl FnMut(Foreign<'_>) -> Result<bool, InputError>) -> Result<Input, Failure> {
-        self.check_sources()?;
+        self.check_sources(None)?;
+        self.load_with(|snapshot| Manifests::read_over(snapshot, &self.files, other))
+    }
+
+    /// Like [`InputArgs::load`], with the Scenario among the manifests, and a trace.
+    pub fn load_timed(
+        &self,
+        trace: Option<&PathBuf>,
+        other: impl FnMut(Foreign<'_>) -> Result<bool, InputError>,
+    ) -> Result<Input, Failure> {
+        self.check_sources(trace)?;
+        self.load_with(|snapshot| Manifests::read_timed(snapshot, &self.files, trace.map(PathBuf::as_path), other))
+    }
+
+    fn load_with(&self, read: impl FnOnce(Option<Vec<u8>>) -> Result<Manifests, InputError>) -> Result<Input, Failure> {
         let mut snapshot = self.from_cluster.then(Vec::new);
         if let Some(text) = &mut snapshot {
             self.cluster.snapshot(text)?;
         }
         let (manifests, catalog) = thread::scope(|scope| {
             let catalog = scope.spawn(|| self.catalog.load());
-            let manifests = Manifests::read_over(snapshot, &self.files, other);
+            let manifests = read(snapshot);
             (manifests, catalog.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
         });
         let (mut manifests, catalog) = (manifests?, Arc::new(catalog?));
@@ -84,19 +98,26 @@ impl InputArgs {
         Self { from_cluster: self.from_cluster || self.files.is_empty(), ..self }
     }
 
-    fn check_sources(&self) -> Result<(), InputError> {
+    fn check_sources(&self, trace: Option<&PathBuf>) -> Result<(), InputError> {
         if self.cluster.is_given() && !self.from_cluster {
             return Err(InputError::new("--kubeconfig is given, but no cluster is read", "add --from-cluster"));
         }
-        if self.files.is_empty() && !self.from_cluster {
+        if self.files.is_empty() && !self.from_cluster && trace.is_none() {
             return Err(InputError::new(
                 "no manifests given",
                 "name a file, a folder or - with -f, or pass --from-cluster",
             ));
         }
-        if self.files.iter().chain(&self.catalog.catalog).filter(|path| *path == Path::new("-")).count() > 1 {
+        if self.files.iter().chain(&self.catalog.catalog).chain(trace).filter(|path| *path == Path::new("-")).count()
+            > 1
+        {
             return Err(InputError::new("standard input is named twice", "give - only once"));
         }
         Ok(())
     }
+}
+
+/// Reads the value of an option.
+pub fn duration(text: &str) -> Result<SignedDuration, String> {
+    parse_duration(text).map_err(|error| error.remedy())
 }

@@ -11,6 +11,7 @@ mod planning;
 mod run;
 mod simulate;
 mod snapshot;
+mod variant;
 
 use std::process::ExitCode;
 

@@ -77,6 +77,7 @@ impl Decoder {
             schedule: self.name(object.at("spec.schedule"))?,
             time_zone: self.name(object.at("spec.timeZone"))?,
             concurrency: object.at("spec.concurrencyPolicy").choice(&policies)?.unwrap_or_default(),
+            ..Pacing::default()
         })
     }
 }

@@ -22,6 +22,7 @@ use crate::error::{InputError, Result};
 use crate::limits;
 use json::Failure;
 use text::Text;
+pub(crate) use text::decode;
 use tree::Builder;
 
 /// Takes each object, and the List that it is an item of as far as that has been read.
@@ -69,6 +70,23 @@ pub(crate) fn read_path(path: &Path, sink: &mut Sink<'_>) -> Result<()> {
         Ok(file)
     };
     read(&name, open().map_err(|error: InputError| error.in_file(&name, ""))?, sink)
+}
+
+/// All of a file or, if the path is `-`, of standard input.
+pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut read = |source: &mut dyn Read| source.take(limit + 1).read_to_end(&mut bytes);
+    let length = if path == Path::new("-") {
+        read(&mut std::io::stdin())
+    } else {
+        File::open(path).and_then(|mut file| read(&mut file))
+    };
+    let error = match length {
+        Ok(length) if length as u64 <= limit => return Ok(bytes),
+        Ok(_) => InputError::new(format!("the input is larger than the limit of {} MiB", limit >> 20), "split it up"),
+        Err(error) => unreadable(error),
+    };
+    Err(error.in_file(&name_of(path), ""))
 }
 
 pub(crate) fn name_of(path: &Path) -> String {

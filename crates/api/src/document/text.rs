@@ -76,6 +76,14 @@ impl<R: Read> Text<R> {
     }
 }
 
+/// Decodes a whole source that need not be made of objects.
+pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
+    let mut text = Text::new(bytes);
+    let unclaimed = text.unclaimed_bytes();
+    let whole = text.by_ref().inspect(|_| unclaimed.set(0)).collect();
+    text.failure().map_or(Ok(whole), Err)
+}
+
 /// A byte order mark overrides the guess. Without one, UTF-16 shows in the zero byte of the first character.
 fn decoder_for(start: &[u8]) -> Decoder {
     match start {

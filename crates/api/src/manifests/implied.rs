@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{BufferError, CapacityBuffer, DefaultSpread, LabelSelector, Meta, Pod, Workload, WorkloadKind};
+use tenon_model::{
+    BufferError, CapacityBuffer, DefaultSpread, LabelSelector, Manifest, Meta, Pod, Workload, WorkloadKind,
+};
 
 use super::Manifests;
 use crate::limits;
@@ -41,7 +43,11 @@ impl Manifests {
             let spread = shapes.entry((shape.clone(), namespace.clone(), labels.clone(), owner));
             *shape = spread.or_insert_with(|| defaults.apply(shape, (namespace, labels), peers, services)).clone();
         }
-        for workload in &mut self.workloads {
+        let later = self.scenario.manifests_mut().filter_map(|manifest| match manifest {
+            Manifest::Workload(workload) => Some(Arc::make_mut(workload)),
+            Manifest::Object(_) => None,
+        });
+        for workload in self.workloads.iter_mut().chain(later) {
             let (template, namespace) = (&workload.template, &workload.meta.namespace);
             workload.template.shape =
                 defaults.apply(&template.shape, (namespace, &template.labels), peers_of(workload), services);

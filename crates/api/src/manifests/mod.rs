@@ -7,16 +7,18 @@ mod reader;
 mod replicas;
 mod sources;
 mod storage;
+mod timeline;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tenon_model::{Catalog, ConditionStatus, Pod, Snapshot, Workload};
+use tenon_model::{Catalog, ConditionStatus, Pod, Scenario, Snapshot, Workload};
 
 use crate::catalog::default_pool;
 use crate::document::{self, Value};
 use crate::error::Result;
 use reader::Reader;
+pub(crate) use timeline::deletion;
 
 /// The objects in a set of files. A later object replaces an earlier one of the same kind and name.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +27,8 @@ pub struct Manifests {
     pub cluster: Snapshot,
     /// Without those that another of them owns, such as a Deployment's ReplicaSets.
     pub workloads: Vec<Workload>,
+    /// What happens later on. Only [`Manifests::read_timed`] reads it.
+    pub scenario: Scenario,
     /// What was assumed or left out. The user must be told.
     pub warnings: Vec<String>,
 }
@@ -55,7 +59,24 @@ impl Manifests {
         sources: &[PathBuf],
         mut other: impl FnMut(Foreign<'_>) -> Result<bool>,
     ) -> Result<Self> {
+        Self::gather(Reader::new(&mut other), snapshot, sources)?.finish()
+    }
+
+    /// Like [`Manifests::read_over`], for a simulation: it also reads a Scenario among the manifests, and a trace.
+    pub fn read_timed(
+        snapshot: Option<Vec<u8>>,
+        sources: &[PathBuf],
+        trace: Option<&Path>,
+        mut other: impl FnMut(Foreign<'_>) -> Result<bool>,
+    ) -> Result<Self> {
         let mut reader = Reader::new(&mut other);
+        reader.reads_scenario = true;
+        let mut reader = Self::gather(reader, snapshot, sources)?;
+        trace.map_or(Ok(()), |path| reader.add_trace(path))?;
+        reader.finish()
+    }
+
+    fn gather<'o>(mut reader: Reader<'o>, snapshot: Option<Vec<u8>>, sources: &[PathBuf]) -> Result<Reader<'o>> {
         if let Some(text) = snapshot {
             document::read("the cluster's snapshot", &*text, &mut |object, list| reader.add(object, list, None))?;
         }
@@ -71,7 +92,7 @@ impl Manifests {
                 reader.warn("found no objects in", document::name_of(&source.path));
             }
         }
-        reader.finish()
+        Ok(reader)
     }
 
     /// Reads text that is already in memory.

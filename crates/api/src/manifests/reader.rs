@@ -8,18 +8,21 @@ use tenon_model::{Kind, Meta, Object, ObjectKey, Snapshot, Workload, WorkloadKin
 
 use super::admission::{Admission, Ticket};
 use super::kinds::{self, Use};
+use super::timeline::{self, Timeline};
 use super::{Foreign, Manifests, replicas, some_of, storage};
 use crate::decode::{Decoder, pod_count};
 use crate::document::Value;
 use crate::error::{InputError, Result};
-use crate::limits;
+use crate::{limits, scenario};
 
 type Other<'o> = dyn FnMut(Foreign<'_>) -> Result<bool> + 'o;
 
 /// Collects objects in any order. What depends on other objects waits for [`Reader::finish`].
 pub(super) struct Reader<'o> {
     other: &'o mut Other<'o>,
-    decoder: Decoder,
+    pub decoder: Decoder,
+    pub reads_scenario: bool,
+    pub timeline: Timeline,
     admission: Admission,
     objects: IndexMap<(Kind, ObjectKey), (Object, Option<Ticket>), FxBuildHasher>,
     workloads: IndexMap<(WorkloadKind, ObjectKey), ReadWorkload, FxBuildHasher>,
@@ -42,6 +45,8 @@ impl<'o> Reader<'o> {
         Self {
             other,
             decoder: Decoder::default(),
+            reads_scenario: false,
+            timeline: Timeline::default(),
             admission: Admission::default(),
             objects: IndexMap::default(),
             workloads: IndexMap::default(),
@@ -105,10 +110,13 @@ impl<'o> Reader<'o> {
     }
 
     fn add_foreign(&mut self, found: Foreign<'_>) -> Result<()> {
-        let Foreign { api_version, kind, object } = found;
-        if (self.other)(found)? {
-            return Ok(());
+        if self.reads_scenario && scenario::is_ours(found) {
+            return self.add_scenario(found);
         }
+        if (self.other)(found)? { Ok(()) } else { self.skip_foreign(found) }
+    }
+
+    pub fn skip_foreign(&mut self, Foreign { api_version, kind, object }: Foreign<'_>) -> Result<()> {
         if let Some(meant) = kinds::meant_by(api_version, kind) {
             return Err(object.get("kind").invalid("not a known kind", format!("did you mean {meant}?")));
         }
@@ -124,6 +132,15 @@ impl<'o> Reader<'o> {
     }
 
     fn add_model_object(&mut self, kind: Kind, found: Foreign<'_>) -> Result<()> {
+        let (object, ticket) = self.decode_object(kind, found)?;
+        let (index, earlier) = self.objects.insert_full((kind, object.meta().key()), (object, ticket));
+        if earlier.is_some_and(|earlier| earlier != self.objects[index]) {
+            self.warn(REDEFINED, subject(found.kind, found.object));
+        }
+        Ok(())
+    }
+
+    pub fn decode_object(&mut self, kind: Kind, found: Foreign<'_>) -> Result<(Object, Option<Ticket>)> {
         let value = found.object;
         if matches!(kind, Kind::NodePool | Kind::NodeClaim) && !matches!(found.api_version, "karpenter.sh/v1" | "") {
             return Err(value.get("apiVersion").invalid("not a version that Tenon reads", "use karpenter.sh/v1"));
@@ -152,19 +169,18 @@ impl<'o> Reader<'o> {
             self.warn(warning, subject(found.kind, value));
         }
         self.generate_name(object.meta_mut(), value);
-        let ticket = unadmitted.map(|unadmitted| self.admission.ticket(unadmitted));
-        let (index, earlier) = self.objects.insert_full((kind, object.meta().key()), (object, ticket));
-        if earlier.is_some_and(|earlier| earlier != self.objects[index]) {
-            self.warn(REDEFINED, subject(found.kind, value));
-        }
-        Ok(())
+        Ok((object, unadmitted.map(|unadmitted| self.admission.ticket(unadmitted))))
+    }
+
+    pub fn decode_workload(&mut self, kind: WorkloadKind, object: Value<'_>) -> Result<(Workload, Ticket)> {
+        let (mut workload, unadmitted) = self.decoder.workload(kind, object)?;
+        self.generate_name(&mut workload.meta, object);
+        Ok((workload, self.admission.ticket(unadmitted)))
     }
 
     fn add_workload(&mut self, kind: WorkloadKind, object: Value<'_>) -> Result<()> {
-        let (mut workload, unadmitted) = self.decoder.workload(kind, object)?;
-        self.generate_name(&mut workload.meta, object);
-        let key = (kind, workload.meta.key());
-        let (ticket, states_replicas) = (self.admission.ticket(unadmitted), object.at("spec.replicas").exists());
+        let (workload, ticket) = self.decode_workload(kind, object)?;
+        let (key, states_replicas) = ((kind, workload.meta.key()), object.at("spec.replicas").exists());
         let (index, earlier) = self.workloads.insert_full(key, ReadWorkload { workload, ticket, states_replicas });
         if earlier.is_some_and(|earlier| earlier.workload != self.workloads[index].workload) {
             self.warn(REDEFINED, subject(kind.as_str(), object));
@@ -210,20 +226,21 @@ impl<'o> Reader<'o> {
             }
             workloads.push(workload);
         }
+        let mut scenario = self.timeline.finish(&mut self.admission);
         let mut warnings: Vec<_> =
             self.warnings.iter().map(|(warning, about)| format!("{warning}: {}", some_of(about))).collect();
         warnings.extend(self.admission.warning());
         let workloads = replicas::without_owned(workloads);
         check_pod_count(replicas::total(&cluster.pods, &workloads))?;
-        warnings.extend(storage::assume_missing(&mut cluster, &workloads));
+        warnings.extend(storage::assume_missing(&mut cluster, &workloads, timeline::storage_needs(&mut scenario)));
         warnings.extend(replicas::unbind_from_missing_nodes(&mut cluster));
-        Ok(Manifests { cluster, workloads, warnings })
+        Ok(Manifests { cluster, workloads, scenario, warnings })
     }
 }
 
 const REDEFINED: &str = "used the last of several different definitions";
 
-fn subject(kind: &str, object: Value<'_>) -> String {
+pub(super) fn subject(kind: &str, object: Value<'_>) -> String {
     let field = |path| object.at(path).nonempty().ok().flatten().map(str::escape_debug);
     match (field("metadata.namespace"), field("metadata.name")) {
         (Some(namespace), Some(name)) => format!("{kind} {namespace}/{name}"),
@@ -232,7 +249,7 @@ fn subject(kind: &str, object: Value<'_>) -> String {
     }
 }
 
-fn not_a_manifest(document: Value<'_>) -> InputError {
+pub(super) fn not_a_manifest(document: Value<'_>) -> InputError {
     if document.is_map() && (document.get("metadata").exists() || document.get("apiVersion").exists()) {
         return document.get("kind").missing();
     }

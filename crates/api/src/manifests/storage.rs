@@ -5,23 +5,43 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_model::{Meta, Name, ObjectKey, Snapshot, StorageClass, VolumeClaim, Workload};
+use tenon_model::{Meta, Name, ObjectKey, PodTemplate, Snapshot, StorageClass, VolumeClaim, Workload};
 
 use super::some_of;
 use crate::decode::EBS_DRIVER;
 
 const ASSUMED_DEFAULT: &str = "(default)";
 
-/// Adds the claims and classes that workloads and running pods need, and returns the warnings that say so.
-pub(super) fn assume_missing(cluster: &mut Snapshot, workloads: &[Workload]) -> Vec<String> {
+/// The claims that pods mount, and the classes that their claim templates name.
+#[derive(Default)]
+pub(super) struct Needs {
+    pub claims: BTreeSet<ObjectKey>,
+    pub classes: BTreeSet<Option<Name>>,
+}
+
+impl Needs {
+    pub fn add(&mut self, owner: &Meta, template: &PodTemplate) {
+        self.mount(owner, &template.volume_claims);
+        self.classes.extend(template.claim_templates.iter().map(|template| template.class.clone()));
+    }
+
+    pub fn mount(&mut self, owner: &Meta, claims: &[Name]) {
+        self.claims.extend(claims.iter().map(|claim| ObjectKey::new(owner.namespace.clone(), claim.clone())));
+    }
+}
+
+/// Adds what workloads and running pods need beside `needs`, and returns the warnings that say so.
+pub(super) fn assume_missing(cluster: &mut Snapshot, workloads: &[Workload], mut needs: Needs) -> Vec<String> {
     if !cluster.storage_classes.is_empty() {
         return Vec::new();
     }
     let mut warnings = Vec::new();
-    let templates = workloads.iter().flat_map(|workload| &workload.template.claim_templates);
-    let mut classes: BTreeSet<Option<Name>> = templates.map(|template| template.class.clone()).collect();
+    workloads.iter().for_each(|workload| needs.add(&workload.meta, &workload.template));
+    cluster.daemon_sets.iter().for_each(|set| needs.add(&set.meta, &set.template));
+    // A pending Pod is left out: its claim may be the very thing that it waits for.
+    cluster.pods.iter().filter(|pod| pod.node.is_some()).for_each(|pod| needs.mount(&pod.meta, &pod.volume_claims));
+    let Needs { claims: mounted, mut classes } = needs;
     if cluster.volumes.is_empty() {
-        let mounted = mounted_claims(cluster, workloads);
         let assumed = assume_claims(cluster, &mounted);
         if !assumed.is_empty() {
             let assumed = some_of(assumed);
@@ -41,16 +61,6 @@ pub(super) fn assume_missing(cluster: &mut Snapshot, workloads: &[Workload]) -> 
         warnings.push(format!("no StorageClass given; assuming that these make volumes in any zone: {names}"));
     }
     warnings
-}
-
-/// A pending Pod is left out: its claim may be the very thing that it waits for.
-fn mounted_claims(cluster: &Snapshot, workloads: &[Workload]) -> BTreeSet<ObjectKey> {
-    let of_workloads = workloads.iter().map(|workload| (&workload.meta, &workload.template.volume_claims));
-    let of_daemons = cluster.daemon_sets.iter().map(|set| (&set.meta, &set.template.volume_claims));
-    let of_pods = cluster.pods.iter().filter(|pod| pod.node.is_some()).map(|pod| (&pod.meta, &pod.volume_claims));
-    let all = of_workloads.chain(of_daemons).chain(of_pods);
-    all.flat_map(|(meta, claims)| claims.iter().map(|claim| ObjectKey::new(meta.namespace.clone(), claim.clone())))
-        .collect()
 }
 
 /// Makes each mounted claim that is missing, or that wants an existing volume, an unbound one of the default class.

@@ -1,23 +1,60 @@
 //! Chooses the offering that a launch gets.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_control::PLANNED_OFFERING;
-use tenon_model::{Catalog, InstanceType, Labels, NodeClaim, Offering, Operator, Requirement, keys};
+use tenon_control::cloud::Instance;
+use tenon_model::{
+    Catalog, InstanceType, Labels, Name, NodeClaim, Offering, OfferingSelector, Operator, Requirement, keys,
+};
 
 const PRICE_OVERLAID: &str = "karpenter.sh/price-overlay-applied";
 
 pub(super) struct Market {
     catalog: Arc<Catalog>,
+    shortages: BTreeMap<u64, Shortage>,
+}
+
+struct Shortage {
+    selector: OfferingSelector,
+    stock: u32,
+    /// The provider IDs of the running instances that came out of the stock.
+    drawn: Vec<Name>,
 }
 
 impl Market {
     pub fn new(catalog: Arc<Catalog>) -> Self {
-        Self { catalog }
+        Self { catalog, shortages: BTreeMap::new() }
     }
 
     pub fn catalog(&self) -> &Arc<Catalog> {
         &self.catalog
+    }
+
+    pub fn relist(&mut self, catalog: Arc<Catalog>) {
+        self.catalog = catalog;
+    }
+
+    pub fn begin_shortage(&mut self, number: u64, selector: OfferingSelector, stock: u32) {
+        self.shortages.insert(number, Shortage { selector, stock, drawn: Vec::new() });
+    }
+
+    pub fn end_shortage(&mut self, number: u64) {
+        self.shortages.remove(&number);
+    }
+
+    /// Takes a new instance out of the stock of every shortage that covers it.
+    pub fn draw(&mut self, Instance { provider_id, labels, .. }: &Instance) {
+        let instance_type = labels.get(keys::INSTANCE_TYPE).unwrap_or_default();
+        for shortage in self.shortages.values_mut().filter(|own| own.selector.matches(instance_type, labels)) {
+            shortage.drawn.push(provider_id.clone());
+        }
+    }
+
+    /// Puts the instances that are gone back in stock.
+    pub fn release(&mut self, is_gone: impl Fn(&Name) -> bool) {
+        self.shortages.values_mut().for_each(|shortage| shortage.drawn.retain(|id| !is_gone(id)));
     }
 
     /// The cheapest offering on sale that suits the claim. `running` are the labels of the instances that exist.
@@ -40,6 +77,7 @@ impl Market {
                 let own = rank(instance_type, offering);
                 if best.is_none_or(|(best, _, _)| own < best)
                     && self.suits(claim, instance_type, offering)
+                    && self.is_in_stock(instance_type, offering)
                     && self.has_reserved_room(offering, running.clone())
                 {
                     best = Some((own, instance_type, offering));
@@ -68,6 +106,11 @@ impl Market {
         };
         claim.meta.labels.iter().all(|(key, value)| of_machine(key).is_none_or(|own| *own == **value))
             && claim.spec.requirements.iter().all(meets)
+    }
+
+    fn is_in_stock(&self, instance_type: &InstanceType, offering: &Offering) -> bool {
+        let mut exhausted = self.shortages.values().filter(|own| own.drawn.len() >= own.stock as usize);
+        !exhausted.any(|shortage| shortage.selector.matches(&instance_type.name, &offering.labels))
     }
 
     fn has_reserved_room<'a>(&self, offering: &Offering, running: impl Iterator<Item = &'a Labels>) -> bool {

@@ -2,6 +2,8 @@
 
 mod market;
 mod node;
+mod prices;
+mod upsets;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,6 +13,10 @@ use tenon_control::protocol::{Change, Target, Write, WriteError};
 use tenon_model::{Catalog, Kind, Name, Node, NodeClaim, NodeClass, Object, ObjectKey, SignedDuration, Timestamp};
 
 use market::Market;
+pub(crate) use node::provider_id_named;
+pub use prices::with_spot_discount;
+pub use upsets::Incident;
+use upsets::Upsets;
 
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(1);
 
@@ -19,7 +25,8 @@ const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(1);
 /// It keeps nothing that it cannot rebuild from Nodes and NodeClaims, so it survives a restart. To drive it, pass
 /// every watched change to [`observe`](Self::observe) before the controllers see it, and their requests to
 /// [`answer`](Self::answer). After either, and at [`next_wake`](Self::next_wake), send what
-/// [`poll_write`](Self::poll_write) returns, and report each outcome to [`write_done`](Self::write_done).
+/// [`poll_write`](Self::poll_write) returns, and report each outcome to [`write_done`](Self::write_done). If it was
+/// given anything to [`upset`](Self::upset) it, first take what [`poll_incident`](Self::poll_incident) returns.
 pub struct SimulatedCloud {
     market: Market,
     /// By provider ID.
@@ -29,12 +36,35 @@ pub struct SimulatedCloud {
     /// Machines whose Node the list in progress has not named yet.
     unlisted: BTreeSet<Name>,
     recovery: Option<Recovery>,
+    upsets: Upsets,
+    /// Added to each class's registration delay.
+    boot_time: SignedDuration,
 }
 
 struct Machine {
     instance: Instance,
     node: NodeState,
     terminating: bool,
+    fate: Fate,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Healthy,
+    Warned,
+    Failing,
+    /// It is remembered only until its Node has been deleted.
+    Lost,
+}
+
+impl Machine {
+    fn new(instance: Instance, node: NodeState) -> Self {
+        Self { instance, node, terminating: false, fate: Fate::Healthy }
+    }
+
+    fn instance(&self) -> Option<&Instance> {
+        (self.fate != Fate::Lost).then_some(&self.instance)
+    }
 }
 
 enum NodeState {
@@ -62,7 +92,9 @@ impl SimulatedCloud {
 
     pub fn new(catalog: Arc<Catalog>) -> Self {
         Self {
-            market: Market::new(catalog),
+            market: Market::new(catalog.clone()),
+            upsets: Upsets::new(catalog, 0),
+            boot_time: SignedDuration::ZERO,
             machines: BTreeMap::new(),
             due: BTreeSet::new(),
             unlisted: BTreeSet::new(),
@@ -70,13 +102,24 @@ impl SimulatedCloud {
         }
     }
 
+    /// The seed decides which machines are interrupted or fail.
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { upsets: Upsets::new(self.catalog().clone(), seed), ..self }
+    }
+
+    /// Has each Node appear that much later, for a kubelet that reports Ready at once.
+    pub fn with_boot_time(self, boot_time: SignedDuration) -> Self {
+        Self { boot_time, ..self }
+    }
+
+    /// At today's prices.
     pub fn catalog(&self) -> &Arc<Catalog> {
         self.market.catalog()
     }
 
     /// The instances that exist, in order of provider ID.
     pub fn instances(&self) -> impl Iterator<Item = &Instance> {
-        self.machines.values().map(|machine| &machine.instance)
+        self.machines.values().filter_map(Machine::instance)
     }
 
     pub fn answer(&mut self, now: Timestamp, request: &CloudRequest) -> CloudReply {
@@ -85,9 +128,13 @@ impl SimulatedCloud {
             CloudRequest::Terminate { provider_id } => self.terminate(now, provider_id),
             CloudRequest::Find { claim } => {
                 let id = claim.status.provider_id.clone().unwrap_or_else(|| node::provider_id_for(claim));
-                self.machines.get(&id).map_or(CloudReply::Gone, |found| CloudReply::Launched(found.instance.clone()))
+                self.machines
+                    .get(&id)
+                    .and_then(Machine::instance)
+                    .cloned()
+                    .map_or(CloudReply::Gone, CloudReply::Launched)
             }
-            CloudRequest::List => CloudReply::Listed(self.machines.keys().cloned().collect()),
+            CloudRequest::List => CloudReply::Listed(self.instances().map(|own| own.provider_id.clone()).collect()),
         }
     }
 
@@ -118,7 +165,7 @@ impl SimulatedCloud {
 
     /// The next Node to create or delete, if one is due.
     pub fn poll_write(&mut self, now: Timestamp) -> Option<Write> {
-        while self.next_wake()? <= now {
+        while self.due.first()?.0 <= now {
             let (_, id) = self.due.pop_first()?;
             let Some(machine) = self.machines.get_mut(&id) else { continue };
             match &machine.node {
@@ -159,7 +206,7 @@ impl SimulatedCloud {
     }
 
     pub fn next_wake(&self) -> Option<Timestamp> {
-        self.due.first().map(|(at, _)| *at)
+        self.due.first().map(|(at, _)| *at).into_iter().chain(self.upsets.next_time()).min()
     }
 
     fn launch(&mut self, now: Timestamp, claim: &NodeClaim, class: &NodeClass) -> CloudReply {
@@ -167,20 +214,22 @@ impl SimulatedCloud {
         if let Some(machine) = self.machines.get(&id) {
             return CloudReply::Launched(machine.instance.clone());
         }
-        let running = self.machines.values().map(|machine| &machine.instance.labels);
+        self.market.release(|id| self.machines.get(id).and_then(Machine::instance).is_none());
+        let running = self.machines.values().filter_map(Machine::instance).map(|instance| &instance.labels);
         let Some((instance_type, offering)) = self.market.cheapest(claim, running) else {
             let message = "no available offering meets the NodeClaim's requirements and requests";
             return CloudReply::Failed(CloudError::InsufficientCapacity(message.into()));
         };
         let instance = node::instance_for(claim, instance_type, offering);
+        self.market.draw(&instance);
         self.boot(now, class.registration_delay, instance.clone());
         CloudReply::Launched(instance)
     }
 
     fn boot(&mut self, since: Timestamp, delay: SignedDuration, instance: Instance) {
         let id = instance.provider_id.clone();
-        self.machines.insert(id.clone(), Machine { instance, node: NodeState::Booting, terminating: false });
-        self.schedule(since, delay, id);
+        self.machines.insert(id.clone(), Machine::new(instance, NodeState::Booting));
+        self.schedule(since, delay.saturating_add(self.boot_time), id);
     }
 
     /// An instance is gone only once its Node is on the way out, so that a restart cannot leave one behind.
@@ -213,7 +262,7 @@ impl SimulatedCloud {
             None if node.meta.is_deleting() => {}
             None => {
                 let instance = node::instance_behind(id.clone(), &node.meta, &node.capacity, &node.allocatable);
-                self.machines.insert(id.clone(), Machine { instance, node: present, terminating: false });
+                self.machines.insert(id.clone(), Machine::new(instance, present));
             }
         }
     }

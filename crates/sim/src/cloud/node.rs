@@ -15,7 +15,7 @@ pub(super) fn is_simulated(provider_id: &str) -> bool {
     provider_id.starts_with(SCHEME)
 }
 
-pub(super) fn provider_id_named(node: &str) -> Name {
+pub(crate) fn provider_id_named(node: &str) -> Name {
     format!("{SCHEME}{node}").into()
 }
 

@@ -1,36 +1,40 @@
 //! Plays a Scenario in a [`World`].
 
+mod script;
 mod setup;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use tenon_model::{
-    Action, Kind, ObjectKey, Scenario, ScenarioEvent, SignedDuration, Snapshot, Timestamp, Workload, format_duration,
-};
+use tenon_model::{Action, Catalog, Kind, ObjectKey, Scenario, SignedDuration, Snapshot, Timestamp, Workload};
 
+use crate::with_spot_discount;
 use crate::world::{Gauge, Ledger, World, WorldConfig};
+pub use script::idle_selectors;
+use script::{Script, Step};
 pub use setup::SetupError;
 
-/// How long a Scenario without a duration goes on after its last event.
-const AFTERMATH: SignedDuration = SignedDuration::from_hours(1);
+/// How often a run reports its progress.
+const PROGRESS_REPORTS: i32 = 1000;
 
 /// A cluster, and what is to happen to it.
 #[derive(Clone, Debug)]
 pub struct Simulation {
+    name: String,
     config: WorldConfig,
     cluster: Snapshot,
     workloads: Vec<Workload>,
     /// For each of the cluster's pods, the index of its workload.
     pod_owners: Vec<Option<usize>>,
-    /// In order of time.
-    events: Vec<ScenarioEvent>,
-    duration: SignedDuration,
+    script: Script,
     warnings: Vec<String>,
 }
 
 /// What came of a simulation.
 #[derive(Debug)]
 pub struct Run {
+    /// `tenon`, or the variant's.
+    pub name: String,
     pub start: Timestamp,
     pub duration: SignedDuration,
     pub ledger: Ledger,
@@ -55,27 +59,25 @@ impl Simulation {
         mut cluster: Snapshot,
         mut workloads: Vec<Workload>,
         pod_owners: Vec<Option<usize>>,
-        scenario: Scenario,
+        mut scenario: Scenario,
     ) -> Result<Self, SetupError> {
-        let Scenario { duration, boot_time, mut events } = scenario;
-        setup::check_events(&events, &workloads)?;
-        setup::check_run_times(&cluster, &workloads)?;
-        let mut warnings = setup::prepare_jobs(&mut workloads)?;
-        warnings.extend(setup::unpriced_nodes(&cluster, &config.catalog));
-        setup::serve_pools(&mut cluster, &mut config.settings);
-        setup::complete_statuses(&mut cluster);
-        config.start = setup::time_of(&cluster).unwrap_or(config.start);
-        config.timings.boot = boot_time.unwrap_or(config.timings.boot);
-        config.keep_writes = false;
-
-        events.sort_by_key(|event| event.at);
-        let duration = duration.unwrap_or(events.last().map_or(AFTERMATH, |last| last.at + AFTERMATH));
-        if let Some(late) = events.iter().find(|event| event.at > duration) {
-            let (at, end) = (format_duration(late.at), format_duration(duration));
-            warnings.push(format!("the Scenario ends at {end}, so its events from {at} on do not happen"));
+        if let Some(percent) = scenario.spot_discount {
+            config.catalog = Arc::new(with_spot_discount(&config.catalog, percent));
         }
-        events.retain(|event| event.at <= duration);
-        Ok(Self { config, cluster, workloads, pod_owners, events, duration, warnings })
+        script::check_targets(&scenario, &cluster, &workloads)?;
+        let mut warnings = setup::prepare(&mut cluster, &mut workloads, &mut scenario, &mut config.settings)?;
+        warnings.extend(setup::unpriced_nodes(&cluster, &config.catalog));
+        warnings.extend(idle_selectors(&scenario, &config.catalog));
+        let recorded = scenario.trace.as_ref().and_then(|trace| trace.start);
+        config.start = setup::time_of(&cluster).or(recorded).unwrap_or(config.start);
+        config.timings.boot = scenario.boot_time.unwrap_or(config.timings.boot);
+        config.keep_writes = false;
+        let script = Script::new(scenario, &mut warnings)?;
+        Ok(Self { name: "tenon".into(), config, cluster, workloads, pod_owners, script, warnings })
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
     }
 
     /// What was assumed or left out. The user must be told.
@@ -83,25 +85,42 @@ impl Simulation {
         &self.warnings
     }
 
-    pub fn run(&self) -> Run {
-        let mut world = self.populated_world();
+    /// At the start, with the Scenario's spot discount.
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.config.catalog
+    }
+
+    pub fn duration(&self) -> SignedDuration {
+        self.script.duration
+    }
+
+    /// Tells `progress`, now and then, how much more virtual time has passed.
+    pub fn run(&self, progress: impl FnMut(SignedDuration)) -> Run {
+        let (mut world, duration) = (self.populated_world(), self.duration());
+        let stride = (duration / PROGRESS_REPORTS).max(SignedDuration::from_secs(1));
+        let mut clock = Clock { elapsed: SignedDuration::ZERO, stride, progress };
         let mut stages = Vec::new();
         let mut stage = Stage { at: SignedDuration::ZERO, actions: Vec::new(), gauge: Gauge::default() };
-        for ScenarioEvent { at, action } in &self.events {
-            if *at > stage.at {
-                world.run_for(*at - stage.at);
+        for Step { at, action, is_marked } in self.script.steps.iter() {
+            clock.advance(&mut world, *at);
+            if *is_marked && *at > stage.at {
                 stages.push(Stage { gauge: world.ledger().gauge, ..stage });
                 stage = Stage { at: *at, actions: Vec::new(), gauge: Gauge::default() };
             }
-            match action {
-                Action::Scale { kind, key, replicas } => world.scale(*kind, key, *replicas),
-            };
-            stage.actions.push(action.clone());
+            world.act(action);
+            stage.actions.extend(is_marked.then(|| action.clone()));
         }
-        world.run_for(self.duration - stage.at);
+        clock.advance(&mut world, duration);
         stages.push(Stage { gauge: world.ledger().gauge, ..stage });
         let pending = pending_by_reason(&world);
-        Run { start: self.config.start, duration: self.duration, ledger: world.into_ledger(), stages, pending }
+        Run {
+            name: self.name.clone(),
+            start: self.config.start,
+            duration,
+            ledger: world.into_ledger(),
+            stages,
+            pending,
+        }
     }
 
     fn populated_world(&self) -> World {
@@ -117,6 +136,23 @@ impl Simulation {
             world.apply(object);
         }
         world
+    }
+}
+
+struct Clock<F> {
+    elapsed: SignedDuration,
+    stride: SignedDuration,
+    progress: F,
+}
+
+impl<F: FnMut(SignedDuration)> Clock<F> {
+    fn advance(&mut self, world: &mut World, to: SignedDuration) {
+        while self.elapsed < to {
+            let stride = self.stride.min(to - self.elapsed);
+            world.run_for(stride);
+            self.elapsed += stride;
+            (self.progress)(stride);
+        }
     }
 }
 

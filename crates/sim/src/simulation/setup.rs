@@ -1,15 +1,17 @@
 //! Checks a simulation's input, and fills in what a running cluster has and manifests lack.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tenon_control::Settings;
+use tenon_model::keys::RUN_TIME;
 use tenon_model::{
-    Action, Catalog, Meta, Name, NodeClass, ObjectKey, PodPhase, ScenarioEvent, Schedule, Snapshot, Timestamp,
-    Workload, WorkloadKind, parse_duration,
+    Catalog, Kind, Manifest, Meta, Name, NodeClass, Object, ObjectKey, PodPhase, Scenario, Schedule, Snapshot,
+    Timestamp, Workload, WorkloadKind, parse_duration,
 };
 
-use crate::world::{RUN_TIME, set_ready};
+use crate::cloud::provider_id_named;
+use crate::world::set_ready;
 
 /// Without some end, a CronJob's pods would pile up.
 const CRON_RUN_TIME: &str = "5m";
@@ -21,24 +23,34 @@ pub struct SetupError {
     pub remedy: String,
 }
 
-pub(super) fn check_events(events: &[ScenarioEvent], workloads: &[Workload]) -> Result<(), SetupError> {
-    let known: BTreeSet<_> = workloads.iter().map(|workload| (workload.kind, workload.meta.key())).collect();
-    for (index, ScenarioEvent { action: Action::Scale { kind, key, .. }, .. }) in events.iter().enumerate() {
-        if !known.contains(&(*kind, key.clone())) {
-            let remedy = match known.iter().find(|(_, other)| other.name == key.name) {
-                Some((kind, key)) => format!("did you mean {}?", describe(*kind, key)),
-                None => "correct its name, or add its manifest with -f".into(),
-            };
-            let workload = describe(*kind, key);
-            let problem = format!("Scenario: spec.events[{index}] scales {workload}, which is not in the input");
-            return Err(SetupError { problem, remedy });
+/// Readies the input and all that is applied later alike. Returns warnings.
+pub(super) fn prepare(
+    cluster: &mut Snapshot,
+    workloads: &mut [Workload],
+    scenario: &mut Scenario,
+    settings: &mut Settings,
+) -> Result<Vec<String>, SetupError> {
+    let (mut workloads, mut later): (Vec<_>, Vec<_>) = (workloads.iter_mut().collect(), Vec::new());
+    for manifest in scenario.manifests_mut() {
+        match manifest {
+            Manifest::Workload(workload) => workloads.push(Arc::make_mut(workload)),
+            Manifest::Object(object) => later.push(object),
         }
     }
-    Ok(())
+    let mut objects: Vec<_> = cluster.objects().collect();
+    let given = objects.len();
+    let mut all: Vec<_> = objects.iter_mut().chain(later).collect();
+    check_run_times(&all, &workloads)?;
+    let assumed = serve_pools(&mut all, given, settings);
+    all.into_iter().for_each(complete_status);
+    *cluster = objects.into_iter().chain(assumed).collect();
+    adopt_machines(cluster);
+    prepare_jobs(workloads)
 }
 
-pub(super) fn check_run_times(cluster: &Snapshot, workloads: &[Workload]) -> Result<(), SetupError> {
-    let of_pods = cluster.pods.iter().map(|pod| ("Pod", &pod.meta, &pod.meta.annotations));
+fn check_run_times(objects: &[&mut Object], workloads: &[&mut Workload]) -> Result<(), SetupError> {
+    let pods = objects.iter().filter(|object| object.kind() == Kind::Pod);
+    let of_pods = pods.map(|pod| ("Pod", pod.meta(), &pod.meta().annotations));
     let of_workloads = workloads.iter().map(|own| (own.kind.as_str(), &own.meta, &own.template.annotations));
     for (kind, meta, annotations) in of_pods.chain(of_workloads) {
         if let Some(Err(error)) = annotations.get(RUN_TIME).map(parse_duration) {
@@ -50,10 +62,10 @@ pub(super) fn check_run_times(cluster: &Snapshot, workloads: &[Workload]) -> Res
 }
 
 /// Returns warnings. A manifest does not say how long a Job takes.
-pub(super) fn prepare_jobs(workloads: &mut [Workload]) -> Result<Vec<String>, SetupError> {
+fn prepare_jobs(workloads: Vec<&mut Workload>) -> Result<Vec<String>, SetupError> {
     let (mut endless, mut assumed, mut zoned) = (Vec::new(), Vec::new(), Vec::new());
-    for Workload { kind, meta, template, pacing, .. } in workloads.iter_mut().filter(|own| own.replicas > 0) {
-        let is_timed = template.annotations.contains(RUN_TIME);
+    for Workload { kind, meta, template, pacing, .. } in workloads.into_iter().filter(|own| own.replicas > 0) {
+        let is_timed = template.annotations.contains(RUN_TIME) || !pacing.run_times.is_empty();
         if *kind == WorkloadKind::Job && !is_timed {
             endless.push(meta.key());
         }
@@ -89,35 +101,65 @@ pub(super) fn unpriced_nodes(cluster: &Snapshot, catalog: &Catalog) -> Option<St
     about(&names, "Nodes that the catalog has no price for count as free")
 }
 
-/// Lets the simulated cloud stand in for whichever provider the pools name, with every class present and Ready.
-pub(super) fn serve_pools(cluster: &mut Snapshot, settings: &mut Settings) {
-    let Some(first) = cluster.pools.first().map(|pool| pool.template.spec.class.clone()) else { return };
-    let mut missing: BTreeSet<Name> = BTreeSet::new();
-    for pool in &mut cluster.pools {
-        let class = &mut Arc::make_mut(pool).template.spec.class;
-        (class.group, class.kind) = (first.group.clone(), first.kind.clone());
-        missing.insert(class.name.clone());
+/// Lets the simulated cloud stand in for whichever provider the pools name, with every class Ready. Returns the classes
+/// that the pools name and that are not among the first `given` objects.
+fn serve_pools(objects: &mut [&mut Object], given: usize, settings: &mut Settings) -> Vec<Object> {
+    let classes_named = objects.iter().filter_map(|object| match object {
+        Object::NodePool(pool) => Some(pool.template.spec.class.clone()),
+        _ => None,
+    });
+    let named: Vec<_> = classes_named.collect();
+    let Some(served) = named.first() else { return Vec::new() };
+    let mut missing: BTreeSet<&Name> = named.iter().map(|class| &class.name).collect();
+    for class in objects[..given].iter().filter(|object| object.kind() == Kind::NodeClass) {
+        missing.remove(&class.meta().name);
     }
-    missing.retain(|name| cluster.classes.iter().all(|class| class.meta.name != *name));
-    let assumed = missing.into_iter().map(|name| NodeClass { meta: Meta::named("", name), ..NodeClass::default() });
-    cluster.classes.extend(assumed.map(Arc::new));
-    for class in cluster.classes.iter_mut().map(Arc::make_mut) {
-        (class.group, class.kind) = (first.group.clone(), first.kind.clone());
-        set_ready(&mut class.conditions, None, class.meta.generation.max(1));
+    let assume = |name: &Name| NodeClass { meta: Meta::named("", name.clone()), ..NodeClass::default() };
+    let mut assumed: Vec<_> = missing.into_iter().map(|name| Object::NodeClass(Arc::new(assume(name)))).collect();
+    for object in objects.iter_mut().map(|object| &mut **object).chain(&mut assumed) {
+        match object {
+            Object::NodePool(pool) => {
+                let class = &mut Arc::make_mut(pool).template.spec.class;
+                (class.group, class.kind) = (served.group.clone(), served.kind.clone());
+            }
+            Object::NodeClass(class) => {
+                let class = Arc::make_mut(class);
+                (class.group, class.kind) = (served.group.clone(), served.kind.clone());
+                set_ready(&mut class.conditions, None, class.meta.generation.max(1));
+            }
+            _ => {}
+        }
     }
-    (settings.class_group, settings.class_kind) = (first.group, first.kind);
+    (settings.class_group, settings.class_kind) = (served.group.clone(), served.kind.clone());
+    assumed
 }
 
-/// Nodes and bound pods that were written without a status are up. Waiting counts from the start.
-pub(super) fn complete_statuses(cluster: &mut Snapshot) {
-    for node in cluster.nodes.iter_mut().filter(|node| node.conditions.get("Ready").is_none()) {
-        set_ready(&mut Arc::make_mut(node).conditions, None, 0);
-    }
-    for pod in cluster.pods.iter_mut().filter(|pod| pod.status.phase == PodPhase::Pending).map(Arc::make_mut) {
-        if pod.node.is_some() && pod.meta.created.is_none() {
-            (pod.status.phase, pod.status.ready) = (PodPhase::Running, Some(true));
+/// Nodes and bound pods that were written without a status are up. Waiting counts from when a pod is applied.
+fn complete_status(object: &mut Object) {
+    match object {
+        Object::Node(node) if node.conditions.get("Ready").is_none() => {
+            set_ready(&mut Arc::make_mut(node).conditions, None, 0);
         }
-        pod.meta.created = None;
+        Object::Pod(pod) if pod.status.phase == PodPhase::Pending => {
+            let pod = Arc::make_mut(pod);
+            if pod.node.is_some() && pod.meta.created.is_none() {
+                (pod.status.phase, pod.status.ready) = (PodPhase::Running, Some(true));
+            }
+            pod.meta.created = None;
+        }
+        _ => {}
+    }
+}
+
+/// Makes the machines behind a dump's NodeClaims the simulated cloud's own, so that it can interrupt them.
+fn adopt_machines(cluster: &mut Snapshot) {
+    let mut nodes: BTreeMap<_, _> =
+        cluster.nodes.iter_mut().filter_map(|node| Some((node.provider_id.clone()?, node))).collect();
+    for claim in &mut cluster.claims {
+        if let Some(node) = claim.status.provider_id.as_ref().and_then(|id| nodes.remove(id)) {
+            let id = Some(provider_id_named(&node.meta.name));
+            (Arc::make_mut(node).provider_id, Arc::make_mut(claim).status.provider_id) = (id.clone(), id);
+        }
     }
 }
 

@@ -12,9 +12,6 @@ use super::env::{Env, Event};
 use super::store::{Delta, target};
 use super::{Timings, owner_reference};
 
-/// A pod with this annotation succeeds that long after it starts.
-pub const RUN_TIME: &str = "tenon.dev/run-time";
-
 pub(super) struct Kubelets {
     pub timings: Timings,
     pub catalog: Arc<Catalog>,
@@ -74,7 +71,7 @@ impl Kubelets {
             (Some(_), _) => env.at(env.now(), Event::PodStopped(own)),
             (None, PodPhase::Pending) => env.after(self.timings.pod_start, Event::PodStarted(own)),
             (None, PodPhase::Running) => {
-                let run_time = pod.meta.annotations.get(RUN_TIME).and_then(|text| parse_duration(text).ok());
+                let run_time = pod.meta.annotations.get(keys::RUN_TIME).and_then(|text| parse_duration(text).ok());
                 let started = pod.status.started.unwrap_or(env.now());
                 if let Some(end) = run_time.and_then(|run_time| started.checked_add(run_time).ok()) {
                     env.at(end, Event::PodFinished(own));
@@ -97,6 +94,17 @@ impl Kubelets {
         }
         env.store.update(Object::Node(Arc::new(node)));
     }
+}
+
+/// Marks a node as Kubernetes does once its kubelet has stopped reporting.
+pub(super) fn cut_off(env: &mut Env, name: &Name) {
+    let Some(mut node) = env.store.node(name).map(|node| (**node).clone()) else { return };
+    for ready in node.conditions.0.iter_mut().filter(|condition| *condition.kind == *"Ready") {
+        (ready.status, ready.reason, ready.since) =
+            (ConditionStatus::Unknown, "NodeStatusUnknown".into(), Some(env.now()));
+    }
+    node.taints.push(Taint::new("node.kubernetes.io/unreachable", "", TaintEffect::NoSchedule));
+    env.store.update(Object::Node(Arc::new(node)));
 }
 
 /// Stands in for the agents that remove a NodePool's startup taints.

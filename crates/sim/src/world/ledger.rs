@@ -15,8 +15,10 @@ pub struct Lease {
     /// Of its NodeClaim, or of the Node if it was given as one.
     pub name: Name,
     pub labels: Labels,
-    /// Zero if the catalog does not have it.
+    /// The latest. Zero if the catalog does not have it.
     pub price: HourlyPrice,
+    /// Each with the time until which it held.
+    pub earlier_prices: Vec<(HourlyPrice, Timestamp)>,
     pub launched: Timestamp,
     pub terminated: Option<Timestamp>,
 }
@@ -47,6 +49,18 @@ pub struct Ledger {
     catalog: Arc<Catalog>,
     /// The open leases, by provider ID.
     by_id: FxHashMap<Name, usize>,
+}
+
+impl Lease {
+    /// Billionths of a dollar, if it is held no later than `end`.
+    pub fn cost_until(&self, end: Timestamp) -> i128 {
+        const MILLIS_PER_HOUR: i128 = 3_600_000;
+        let (mut since, last) = (self.launched, (self.price, self.terminated.unwrap_or(end)));
+        let spell = |(price, until): &(HourlyPrice, Timestamp)| {
+            i128::from(price.nanos()) * until.duration_since(std::mem::replace(&mut since, *until)).as_millis()
+        };
+        self.earlier_prices.iter().chain([&last]).map(spell).sum::<i128>() / MILLIS_PER_HOUR
+    }
 }
 
 impl Gauge {
@@ -115,6 +129,18 @@ impl Ledger {
         }
     }
 
+    /// Running machines are billed at the new prices from now on.
+    pub(super) fn reprice(&mut self, now: Timestamp, catalog: Arc<Catalog>) {
+        for lease in self.leases.iter_mut().filter(|lease| lease.terminated.is_none()) {
+            let price = catalog.price_of(&lease.labels).unwrap_or_default();
+            if price != lease.price {
+                self.gauge.cost = self.gauge.cost.saturating_sub(lease.price) + price;
+                lease.earlier_prices.push((std::mem::replace(&mut lease.price, price), now));
+            }
+        }
+        self.catalog = catalog;
+    }
+
     fn open(&mut self, now: Timestamp, id: &Name, name: &Name, labels: &Labels) {
         self.by_id.entry(id.clone()).or_insert_with(|| {
             let price = self.catalog.price_of(labels).unwrap_or_default();
@@ -124,6 +150,7 @@ impl Ledger {
                 name: name.clone(),
                 labels: labels.clone(),
                 price,
+                earlier_prices: Vec::new(),
                 launched: now,
                 terminated: None,
             });
@@ -131,7 +158,7 @@ impl Ledger {
         });
     }
 
-    fn close(&mut self, now: Timestamp, id: &Name) {
+    pub(super) fn close(&mut self, now: Timestamp, id: &Name) {
         if let Some(lease) = self.by_id.remove(id).map(|index| &mut self.leases[index]) {
             lease.terminated = Some(now);
             self.gauge.machines -= 1;

@@ -12,6 +12,7 @@ mod kubelets;
 mod ledger;
 mod pod_budgets;
 mod queue;
+mod script;
 mod store;
 mod volumes;
 mod workloads;
@@ -34,7 +35,6 @@ use env::{Env, Event};
 pub use faults::Faults;
 pub use history::Happening;
 use kubelets::Kubelets;
-pub use kubelets::RUN_TIME;
 pub(crate) use kubelets::set_ready;
 pub use ledger::{Gauge, Lease, Ledger};
 use pod_budgets::PodBudgets;
@@ -113,7 +113,7 @@ impl World {
             kubelets: Kubelets { timings, catalog: catalog.clone() },
             daemons: Daemons::default(),
             workloads: Workloads::default(),
-            cloud: SimulatedCloud::new(catalog.clone()),
+            cloud: SimulatedCloud::new(catalog.clone()).with_seed(seed),
             cloud_wake: None,
             driver: Driver::new(settings, faults, keep_writes),
             ledger: Ledger::new(catalog),
@@ -295,6 +295,8 @@ impl World {
         loop {
             if let Some(delta) = self.env.store.next_delta() {
                 self.broadcast(delta);
+            } else if let Some(incident) = self.cloud.poll_incident(now) {
+                self.suffer(incident);
             } else if let Some(write) = self.cloud.poll_write(now) {
                 let outcome = self.env.store.perform(&write);
                 self.cloud.write_done(now, &write, &outcome);

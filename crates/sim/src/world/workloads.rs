@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tenon_model::{
-    Concurrency, Kind, Meta, Name, Object, ObjectKey, Owner, Pod, PodPhase, Schedule, SignedDuration, Workload,
-    WorkloadKind,
+    Concurrency, Kind, Meta, Name, Object, ObjectKey, Owner, Pod, PodPhase, Schedule, SignedDuration, Timestamp,
+    Workload, WorkloadKind, format_duration, keys,
 };
 
 use super::env::{Env, Event};
@@ -37,19 +37,30 @@ struct Set {
     /// The CronJob that started this Job.
     parent: Option<ObjectKey>,
     sync_is_due: bool,
+    /// Those of its active pods that were made from an earlier template.
+    outdated: BTreeSet<Name>,
+    /// How many pods it has made, which picks the next one's run time.
+    made: usize,
+    /// How long a task's evicted pods have run.
+    progress: SignedDuration,
+    /// When a CronJob fires next. Events for other times are left over from an earlier schedule.
+    next_run: Option<Timestamp>,
 }
 
 impl Workloads {
-    /// Returns the owner reference of its pods. A changed template applies to new pods only.
+    /// Returns the owner reference of its pods. A changed template is rolled out.
     pub fn apply(&mut self, env: &mut Env, workload: Workload) -> Owner {
         let key = (workload.kind, workload.meta.key());
         let set = self.sets.entry(key.clone()).or_insert_with(|| {
             let meta = Meta { uid: env.store.new_uid(), ..workload.meta.clone() };
             self.owners.insert(meta.uid.clone(), key.clone());
-            await_next_run(env, &workload);
             Set::new(workload.clone(), &meta)
         });
+        if set.workload.template != workload.template {
+            set.outdated = set.active.clone();
+        }
         set.workload = workload;
+        set.await_next_run(env);
         set.publish(&mut env.store);
         set.request_sync(env);
         set.owner.clone()
@@ -79,7 +90,13 @@ impl Workloads {
             set.active.remove(&pod.meta.name)
         };
         set.succeeded += u32::from(has_ended && pod.status.phase == PodPhase::Succeeded);
-        if has_ended || set.workload.kind == WorkloadKind::StatefulSet {
+        if has_ended {
+            set.outdated.remove(&pod.meta.name);
+        }
+        if let Some(started) = pod.status.started.filter(|_| has_ended && set.workload.pacing.is_task) {
+            set.progress += env.now().duration_since(started);
+        }
+        if has_ended || set.workload.kind == WorkloadKind::StatefulSet || !set.outdated.is_empty() {
             set.request_sync(env);
         }
     }
@@ -90,9 +107,8 @@ impl Workloads {
         match key.0 {
             WorkloadKind::StatefulSet => set.sync_ordinals(env),
             WorkloadKind::CronJob => {}
-            WorkloadKind::Job if set.parent.is_some() && set.active.is_empty() && set.job_pods_wanted() == 0 => {
-                self.remove_job(env, &key.1);
-            }
+            WorkloadKind::Job if set.is_spent() => self.remove(env, key),
+            WorkloadKind::Deployment if !set.outdated.is_empty() => set.roll_out(env),
             WorkloadKind::Job => set.sync_count(env, set.job_pods_wanted()),
             _ => set.sync_count(env, set.workload.replicas as usize),
         }
@@ -100,35 +116,46 @@ impl Workloads {
 
     /// Starts a CronJob's next Job.
     pub fn fire(&mut self, env: &mut Env, key: &WorkloadKey) {
-        let Some(set) = self.sets.get(key) else { return };
-        let (cron, running) = (set.workload.clone(), set.jobs.clone());
-        await_next_run(env, &cron);
+        let Some(set) = self.sets.get_mut(key).filter(|set| set.next_run == Some(env.now())) else { return };
+        let (cron, running, made) = (set.workload.clone(), set.jobs.clone(), set.made);
+        let pods = cron.pacing.completions.unwrap_or(cron.replicas) as usize;
+        set.await_next_run(env);
         match cron.pacing.concurrency {
             Concurrency::Forbid if !running.is_empty() => return,
-            Concurrency::Replace => running.iter().for_each(|job| self.remove_job(env, job)),
+            Concurrency::Replace => running.into_iter().for_each(|job| self.remove(env, &(WorkloadKind::Job, job))),
             _ => {}
         }
         let meta = Meta::named(key.1.namespace.clone(), format!("{}-{}", key.1.name, env.now().as_second() / 60));
         let job = meta.key();
         self.apply(env, Workload { kind: WorkloadKind::Job, meta, ..cron });
-        self.sets.entry((WorkloadKind::Job, job.clone())).and_modify(|set| set.parent = Some(key.1.clone()));
-        self.sets.entry(key.clone()).and_modify(|set| set.jobs.extend([job]));
+        self.sets
+            .entry((WorkloadKind::Job, job.clone()))
+            .and_modify(|set| (set.parent, set.made) = (Some(key.1.clone()), made));
+        self.sets.entry(key.clone()).and_modify(|set| {
+            set.jobs.insert(job);
+            set.made += pods;
+        });
     }
 
-    fn remove_job(&mut self, env: &mut Env, job: &ObjectKey) {
-        let Some(set) = self.sets.remove(&(WorkloadKind::Job, job.clone())) else { return };
+    /// Deletes the workload with its pods, and a CronJob with its Jobs.
+    pub fn remove(&mut self, env: &mut Env, key: &WorkloadKey) {
+        let Some(set) = self.sets.remove(key) else { return };
         self.owners.remove(&set.owner.uid);
         env.store.collect_dependents(&set.owner.uid);
+        for object in set.objects() {
+            if let Some(stored) = env.store.get(object.kind(), &object.meta().key()) {
+                env.store.discard(&target(stored.kind(), stored.meta()), None);
+            }
+        }
+        set.jobs.into_iter().for_each(|job| self.remove(env, &(WorkloadKind::Job, job)));
         if let Some(cron) = set.parent.and_then(|parent| self.sets.get_mut(&(WorkloadKind::CronJob, parent))) {
-            cron.jobs.remove(job);
+            cron.jobs.remove(&key.1);
         }
     }
-}
 
-fn await_next_run(env: &mut Env, workload: &Workload) {
-    let text = workload.pacing.schedule.as_deref().filter(|_| workload.kind == WorkloadKind::CronJob);
-    if let Some(next) = text.and_then(Schedule::parse).and_then(|schedule| schedule.next_after(env.now())) {
-        env.at(next, Event::CronFired((workload.kind, workload.meta.key())));
+    pub fn remove_namespace(&mut self, env: &mut Env, namespace: &Name) {
+        let keys: BTreeSet<_> = self.sets.keys().filter(|(_, key)| key.namespace == *namespace).cloned().collect();
+        keys.iter().for_each(|key| self.remove(env, key));
     }
 }
 
@@ -146,27 +173,56 @@ impl Set {
             WorkloadKind::ReplicationController => owner_reference("v1", workload.kind.as_str(), meta),
             kind => owner_reference("apps/v1", kind.as_str(), meta),
         };
-        let (active, jobs) = Default::default();
-        Self { workload, owner, active, succeeded: 0, jobs, parent: None, sync_is_due: false }
+        let (active, jobs, outdated, made, progress, next_run) = Default::default();
+        Self {
+            workload,
+            owner,
+            active,
+            succeeded: 0,
+            jobs,
+            parent: None,
+            sync_is_due: false,
+            outdated,
+            made,
+            progress,
+            next_run,
+        }
     }
 
-    /// Stores the objects that the controllers may watch. A Deployment has its one ReplicaSet.
     fn publish(&self, store: &mut Store) {
+        self.objects().into_iter().for_each(|object| store.apply(object));
+    }
+
+    /// What the controllers may watch of it. A Deployment has its one ReplicaSet.
+    fn objects(&self) -> Vec<Object> {
         let named = |name: &Name| {
             let meta = Meta::named(self.workload.meta.namespace.clone(), name.clone());
             Arc::new(Workload { meta, ..self.workload.clone() })
         };
-        let owner = named(&self.owner.name);
+        let owner = || named(&self.owner.name);
         match self.workload.kind {
             WorkloadKind::Deployment => {
-                store.apply(Object::Deployment(named(&self.workload.meta.name)));
-                store.apply(Object::ReplicaSet(owner));
+                vec![Object::Deployment(named(&self.workload.meta.name)), Object::ReplicaSet(owner())]
             }
-            WorkloadKind::ReplicaSet => store.apply(Object::ReplicaSet(owner)),
-            WorkloadKind::ReplicationController => store.apply(Object::ReplicationController(owner)),
-            WorkloadKind::StatefulSet => store.apply(Object::StatefulSet(owner)),
-            WorkloadKind::Job | WorkloadKind::CronJob => {}
+            WorkloadKind::ReplicaSet => vec![Object::ReplicaSet(owner())],
+            WorkloadKind::ReplicationController => vec![Object::ReplicationController(owner())],
+            WorkloadKind::StatefulSet => vec![Object::StatefulSet(owner())],
+            WorkloadKind::Job | WorkloadKind::CronJob => Vec::new(),
         }
+    }
+
+    fn await_next_run(&mut self, env: &mut Env) {
+        let Workload { kind, meta, pacing, .. } = &self.workload;
+        let text = pacing.schedule.as_deref().filter(|_| *kind == WorkloadKind::CronJob);
+        self.next_run = text.and_then(Schedule::parse).and_then(|schedule| schedule.next_after(env.now()));
+        if let Some(next) = self.next_run {
+            env.at(next, Event::CronFired((*kind, meta.key())));
+        }
+    }
+
+    /// Whether it is a Job that is done and that nothing will refer to again.
+    fn is_spent(&self) -> bool {
+        (self.parent.is_some() || self.workload.pacing.is_task) && self.active.is_empty() && self.job_pods_wanted() == 0
     }
 
     fn request_sync(&mut self, env: &mut Env) {
@@ -184,11 +240,30 @@ impl Set {
         }
     }
 
-    fn sync_count(&self, env: &mut Env, wanted: usize) {
-        for _ in self.active.len()..wanted {
+    fn add_pods(&mut self, env: &mut Env, count: usize) {
+        for _ in 0..count {
             let name = env.generate_pod_name(&self.workload.meta.namespace, &self.owner.name);
             self.create_pod(env, name);
         }
+    }
+
+    /// One step of a rolling update with the default strategy: a quarter more pods, and a quarter fewer available.
+    fn roll_out(&mut self, env: &mut Env) {
+        let wanted = self.workload.replicas as usize;
+        let is_up = |pod: &Pod| pod.status.phase == PodPhase::Running;
+        let pods = self.most_expendable_first(&env.store);
+        let mut spare = pods.iter().filter(|pod| is_up(pod)).count().saturating_sub(wanted - wanted / 4);
+        for pod in pods.iter().filter(|pod| self.outdated.contains(&pod.meta.name)) {
+            let Some(left) = spare.checked_sub(usize::from(is_up(pod))) else { break };
+            spare = left;
+            env.store.discard(&target(Kind::Pod, &pod.meta), None);
+        }
+        let missing = wanted.saturating_sub(self.active.len() - self.outdated.len());
+        self.add_pods(env, missing.min((wanted + wanted.div_ceil(4)).saturating_sub(self.active.len())));
+    }
+
+    fn sync_count(&mut self, env: &mut Env, wanted: usize) {
+        self.add_pods(env, wanted.saturating_sub(self.active.len()));
         if self.active.len() > wanted {
             for pod in self.most_expendable_first(&env.store).iter().take(self.active.len() - wanted) {
                 env.store.discard(&target(Kind::Pod, &pod.meta), None);
@@ -210,32 +285,41 @@ impl Set {
     }
 
     /// A StatefulSet's pod returns under its own name, once the old one is gone.
-    fn sync_ordinals(&self, env: &mut Env) {
+    fn sync_ordinals(&mut self, env: &mut Env) {
         let Workload { meta, replicas, first_ordinal, pacing, .. } = &self.workload;
         let ordinals = *first_ordinal..first_ordinal.saturating_add(*replicas);
-        for name in ordinals.clone().map(|ordinal| Name::from(format!("{}-{ordinal}", meta.name))) {
+        let (stem, is_ordered, mut all_run) = (meta.name.clone(), pacing.ordered, true);
+        for name in ordinals.clone().map(|ordinal| Name::from(format!("{stem}-{ordinal}"))) {
             let pod = self.pod(&env.store, &name).cloned();
             match &pod {
                 None => self.create_pod(env, name),
                 Some(pod) if pod.is_terminal() => env.store.discard(&target(Kind::Pod, &pod.meta), None),
                 Some(_) => {}
             }
-            if pacing.ordered && !pod.is_some_and(|pod| pod.is_active() && pod.status.phase == PodPhase::Running) {
+            all_run &= pod.is_some_and(|pod| pod.is_active() && pod.status.phase == PodPhase::Running);
+            if is_ordered && !all_run {
                 return;
             }
         }
         let ordinal_of = |name: &Name| name.rsplit_once('-').and_then(|(_, ordinal)| ordinal.parse().ok());
-        for name in self.active.iter().filter(|name| ordinal_of(name).is_none_or(|own| !ordinals.contains(&own))) {
+        let surplus = self.active.iter().filter(|name| ordinal_of(name).is_none_or(|own| !ordinals.contains(&own)));
+        let next_to_update = self.outdated.iter().max_by_key(|name| ordinal_of(name)).filter(|_| all_run);
+        for name in surplus.chain(next_to_update) {
             if let Some(pod) = self.pod(&env.store, name) {
                 env.store.discard(&target(Kind::Pod, &pod.meta), None);
             }
         }
     }
 
-    fn create_pod(&self, env: &mut Env, name: Name) {
-        let template = &self.workload.template;
+    fn create_pod(&mut self, env: &mut Env, name: Name) {
+        let Workload { template, pacing, .. } = &self.workload;
         let mut pod = template.pod(self.workload.meta.namespace.clone(), name);
         pod.meta.owners.push(self.owner.clone());
+        if let Some(run_time) = self.made.checked_rem(pacing.run_times.len()).and_then(|turn| pacing.run_times[turn]) {
+            let left = (run_time - self.progress).max(SignedDuration::ZERO);
+            pod.meta.annotations.insert(keys::RUN_TIME, format_duration(left));
+        }
+        self.made += 1;
         volumes::create_with_claims(&mut env.store, pod, template);
     }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use tenon_model::keys::RUN_TIME;
 use tenon_model::*;
-use tenon_sim::{RUN_TIME, World};
+use tenon_sim::World;
 
 use crate::fixtures::*;
 

@@ -7,10 +7,11 @@ use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ValueEnum};
-use tenon_model::{SignedDuration, parse_duration};
+use tenon_model::SignedDuration;
 
 use super::gates::FeatureGates;
 use crate::cluster::ClusterArgs;
+use crate::input::duration;
 use crate::planning::PlanningArgs;
 
 const KARPENTER: &str = "Karpenter's options";
@@ -29,6 +30,9 @@ pub struct Args {
     /// Make simulated nodes Ready and their pods run, where KWOK is not installed
     #[arg(long, env)]
     pub fake_kubelet: bool,
+    /// A Scenario whose shortages, prices, interruptions and failures the simulated provider plays in real time
+    #[arg(long, env, value_name = "FILE")]
+    pub scenario: Option<PathBuf>,
     /// Where to serve probes and metrics [default: every address]
     #[arg(long, env, value_name = "IP")]
     pub bind_address: Option<IpAddr>,
@@ -149,8 +153,4 @@ pub fn with_double_dashes(arguments: impl IntoIterator<Item = OsString>) -> Vec<
         }
     }
     arguments
-}
-
-fn duration(text: &str) -> Result<SignedDuration, String> {
-    parse_duration(text).map_err(|error| error.remedy())
 }

@@ -6,13 +6,11 @@ mod logging;
 mod simulated;
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
 
 pub use flags::{Args, with_double_dashes};
 use tenon_api::{InputError, embedded_catalog, read_catalog};
 use tenon_control::{Control, Settings};
 use tenon_kube::{CloudLink, Cluster, Election, Options, RateLimit, Resource};
-use tenon_sim::SimulatedCloud;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
@@ -29,8 +27,8 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         Provider::Simulated => {
             let catalog =
                 args.instance_types_file_path.as_deref().map_or_else(|| Ok(embedded_catalog()), read_catalog)?;
-            let cloud = SimulatedCloud::new(Arc::new(catalog));
-            block_on(serve(args, Resource::KWOK_NODE_CLASS, |link| simulated::serve(cloud, link)))
+            let (cloud, events) = simulated::prepare(catalog, args.scenario.as_ref())?;
+            block_on(serve(args, Resource::KWOK_NODE_CLASS, |link| simulated::serve(cloud, events, link)))
         }
     }
 }

@@ -1,18 +1,68 @@
 //! The simulated cloud, in real time.
 
+use std::path::PathBuf;
+use std::slice;
+use std::sync::Arc;
 use std::time::Duration;
 
+use tenon_api::{InputError, Manifests};
 use tenon_control::cloud::CloudEvent;
 use tenon_kube::{CloudLink, ToCloud};
-use tenon_model::Timestamp;
-use tenon_sim::SimulatedCloud;
+use tenon_model::{Action, Catalog, CloudAction, Scenario, SignedDuration, Timestamp};
+use tenon_sim::{Incident, SimulatedCloud, idle_selectors, with_spot_discount};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-pub async fn serve(mut cloud: SimulatedCloud, mut link: CloudLink) {
+/// Each with its time from the start.
+type Events = Vec<(SignedDuration, CloudAction)>;
+
+pub fn prepare(mut catalog: Catalog, scenario: Option<&PathBuf>) -> Result<(SimulatedCloud, Events), InputError> {
+    let scenario = scenario.map_or_else(|| Ok(Scenario::default()), read_scenario)?;
+    if let Some(percent) = scenario.spot_discount {
+        catalog = with_spot_discount(&catalog, percent);
+        tracing::info!(percent, "spot offerings are priced at a discount from on-demand");
+    }
+    idle_selectors(&scenario, &catalog).iter().for_each(|warning| tracing::warn!("{warning}"));
+    let (mut events, mut skipped) = (Events::new(), scenario.daily_loads.len());
+    for event in scenario.events {
+        match event.action {
+            Action::Cloud(action) if scenario.duration.is_none_or(|end| event.at <= end) => {
+                events.push((event.at, *action))
+            }
+            _ => skipped += 1,
+        }
+    }
+    if skipped > 0 {
+        tracing::warn!(
+            skipped,
+            "scale, apply, delete, dailyLoad and events after the Scenario's end are not played live"
+        );
+    }
+    Ok((SimulatedCloud::new(Arc::new(catalog)).with_boot_time(scenario.boot_time.unwrap_or_default()), events))
+}
+
+fn read_scenario(path: &PathBuf) -> Result<Scenario, InputError> {
+    let Manifests { scenario, .. } = Manifests::read_timed(None, slice::from_ref(path), None, |_| Ok(false))?;
+    if scenario == Scenario::default() {
+        let problem = format!("{} holds no Scenario, or one that is empty", path.display());
+        return Err(InputError::new(problem, "give --scenario a manifest of the kind Scenario, tenon.dev/v1alpha1"));
+    }
+    Ok(scenario)
+}
+
+pub async fn serve(mut cloud: SimulatedCloud, events: Events, mut link: CloudLink) {
     link.announce(CloudEvent::Catalog(cloud.catalog().clone()));
+    let start = Timestamp::now();
+    events.into_iter().for_each(|(at, action)| cloud.upset(start, at, action));
     let mut writes = JoinSet::new();
     loop {
+        while let Some(incident) = cloud.poll_incident(Timestamp::now()) {
+            match incident {
+                Incident::Began(action) => tracing::info!(event = %action, "playing the Scenario"),
+                Incident::Announced(event) => link.announce(event),
+                Incident::Lost { node, .. } => tracing::info!(%node, "the simulated cloud lost an instance"),
+            }
+        }
         while let Some(write) = cloud.poll_write(Timestamp::now()) {
             let written = link.write(write.clone());
             writes.spawn(async { (write, written.await) });
