@@ -6,6 +6,7 @@ mod record;
 mod reserve;
 mod seating;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenon_model::{Node, ObjectKey, Pod, Resources, SignedDuration, Timestamp, keys};
@@ -97,7 +98,9 @@ impl Control {
         let open_since = bench.open_since;
         let mut lost = if std::mem::take(&mut bench.crowded) { self.crowded_out(host) } else { Vec::new() };
         if let Some(open_since) = open_since {
-            lost.extend(self.lapsed(host, open_since));
+            let lapsed = self.lapsed(host, open_since);
+            self.count_peers_where_they_run(&lapsed);
+            lost.extend(lapsed);
         }
         for pod in &lost {
             self.seating.unseat(pod);
@@ -105,6 +108,19 @@ impl Control {
         }
         if is_open && self.seating.seated_on(host).next().is_none() {
             self.seating.clear(host);
+        }
+    }
+
+    /// A plan counts a displaced pod at its destination, and kube-scheduler counts it where it runs. If that keeps a
+    /// peer pending, whom a PodDisruptionBudget in turn waits for, neither would ever move.
+    fn count_peers_where_they_run(&mut self, refused: &[ObjectKey]) {
+        let minds_peers = |pod: &Pod| !(pod.shape.spread.is_empty() && pod.shape.anti_affinity.is_empty());
+        let refused = refused.iter().filter_map(|key| self.seating.get(key)).filter(|own| minds_peers(&own.pod));
+        let classes: BTreeSet<_> = refused.map(|demand| demand.class).collect();
+        let peers = classes.into_iter().flat_map(|class| self.seating.seated_of(class));
+        let displaced: Vec<_> = peers.filter(|peer| peer.pod.node.is_some()).map(|peer| peer.pod.meta.key()).collect();
+        for pod in displaced {
+            self.seating.remove(&pod).into_iter().for_each(|host| self.agenda.wake(host.task()));
         }
     }
 
