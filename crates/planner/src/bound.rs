@@ -90,7 +90,8 @@ fn lots<'a>(scene: &'a Scene, counts: &[u32], rules: &'a HostRules) -> (Vec<Lot<
 
 /// Cheapest first.
 fn kinds(setting: &Setting, lots: &[Lot], price: impl Fn(usize) -> u64) -> Vec<Kind> {
-    let item = |offer| Item { offer, cost: price(offer), room: setting.supply.room(offer), draws: &[] };
+    let item =
+        |offer| Item { offer, cost: price(offer), room: setting.supply.room(offer), draws: &[], is_running: false };
     let mut items: Vec<Item> = setting.market.available.ones().map(item).collect();
     items.sort_by_key(|item| item.cost);
     let mut total = vec![0; setting.axes.len()];

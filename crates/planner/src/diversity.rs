@@ -65,7 +65,7 @@ impl Diversity {
     pub fn item<'s>(&'s self, market: &Market, supply: &'s Supply, offer: usize) -> Item<'s> {
         let (room, common) = (supply.room(offer), self.common_rooms.get(&market.offers[offer].machine));
         let room = common.map(Vec::as_slice).filter(|common| axes::fits(common, room)).unwrap_or(room);
-        Item { offer, cost: market.offers[offer].cost, room, draws: supply.draws(offer) }
+        Item { offer, cost: market.offers[offer].cost, room, draws: supply.draws(offer), is_running: false }
     }
 
     /// The first of the pool's `minValues` that is not met by the offers in `mask` with room for `load`.

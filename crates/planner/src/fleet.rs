@@ -49,6 +49,16 @@ pub enum Change {
     },
 }
 
+impl Change {
+    /// The group, node and count, if pods were placed.
+    pub fn placement(&self) -> Option<(usize, usize, u32)> {
+        match *self {
+            Self::Placed { group, node, count } => Some((group, node, count.try_into().ok()?)),
+            _ => None,
+        }
+    }
+}
+
 /// A point to roll back to.
 #[derive(Clone, Copy)]
 pub struct Mark(usize);
@@ -185,6 +195,16 @@ impl<'a> Fleet<'a> {
         self.count_node(self.nodes.len() - 1, 1);
         self.journal.push(Change::Opened);
         self.nodes.len() - 1
+    }
+
+    /// Opens a node for each offer. `None` takes up a number, so that the nodes after it keep theirs.
+    pub fn reopen(&mut self, offers: &[Option<usize>]) {
+        for offer in offers {
+            let node = self.open(offer.unwrap_or_default());
+            if offer.is_none() {
+                self.close(node);
+            }
+        }
     }
 
     /// The node must hold none of the plan's pods.

@@ -67,7 +67,11 @@ fn plan_with(problem: &Problem, options: Options, effort: Effort) -> (Plan, bool
     let placeable = pending.iter().copied().filter(|&group| scene.is_placeable(group));
     let mut fleet = Fleet::new(&scene);
     let task = Task::new(&fleet, placeable.collect(), (0..setting.hosts.len()).collect(), effort);
+    let start = fleet.mark();
     solve::solve(&mut fleet, &task);
+    if setting.options.unsteered {
+        solve::loosen(&mut fleet, &task, start);
+    }
     readout::scatter(&mut fleet);
 
     let mut roster = Roster::new(pending.iter().map(|&group| (group, &setting.groups[group].pods[..])));

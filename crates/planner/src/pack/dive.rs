@@ -213,7 +213,10 @@ impl<'d, 'a> Dive<'d, 'a> {
         });
         let (_, value, pods) =
             drafts.filter(|(.., pods)| !pods.is_empty()).reduce(|a, b| if b.0 > a.0 { b } else { a })?;
-        let item = cheapest_item(&self.items, self.lots, &pods, |item| item.is_within(&self.quotas))?;
+        // Each running node has a pattern of its own.
+        let smaller =
+            cheapest_item(&self.items, self.lots, &pods, |item| !item.is_running && item.is_within(&self.quotas));
+        let item = if items[0].is_running { items[0] } else { smaller? };
         Some((value, Bin { item, pods }))
     }
 

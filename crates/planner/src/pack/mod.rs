@@ -45,6 +45,8 @@ pub struct Item<'a> {
     pub cost: u64,
     pub room: &'a [i64],
     pub draws: &'a [Draw],
+    /// It is the free room of a node that exists.
+    pub is_running: bool,
 }
 
 impl Item<'_> {
@@ -76,7 +78,7 @@ struct Budget {
 impl Budget {
     fn new(effort: Effort, pods: usize) -> Self {
         match effort {
-            Effort::Quick => Self { rows: 24, work: 150_000, exact_work: 10_000, retries: 0 },
+            Effort::Quick => Self { rows: 24, work: 500_000, exact_work: 10_000, retries: 0 },
             Effort::Normal => Self {
                 rows: (30 + pods / 500).min(64),
                 work: (1_000_000 + 200 * pods).min(8_000_000),

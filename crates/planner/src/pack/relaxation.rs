@@ -82,10 +82,10 @@ impl<'m, 'a> Master<'m, 'a> {
         Self { model, simplex, blanks, patterns: Vec::new(), known: FxHashSet::default() }
     }
 
-    /// For each class, the kind that holds its pods most cheaply on their own.
+    /// For each class, the kind that holds its pods most cheaply on their own. Running nodes are too few to start from.
     fn add_plain_patterns(&mut self) {
         let mut best: Vec<Option<(f64, usize, u32)>> = vec![None; self.model.classes.len()];
-        for (index, kind) in self.model.kinds.iter().enumerate() {
+        for (index, kind) in self.model.kinds.iter().enumerate().filter(|(_, kind)| !kind.items[0].is_running) {
             for &class in &kind.classes {
                 let count = fitting(&self.model.classes[class].size, &kind.room).min(self.model.classes[class].cap);
                 let each = self.blanks[index].cost / f64::from(count);
@@ -153,7 +153,8 @@ impl<'m, 'a> Master<'m, 'a> {
                 let value =
                     value + kind.aboard.iter().map(|&(class, count)| values[class] * f64::from(count)).sum::<f64>();
                 let cost = self.simplex.reduced_cost(&self.blanks[index]);
-                wakes[index] = round + 1 + ((1.0 - value / cost) * 100.0).clamp(0.0, 12.0) as usize;
+                let longest = if kind.items[0].is_running { 1.0 } else { 12.0 };
+                wakes[index] = round + 1 + ((1.0 - value / cost) * 100.0).clamp(0.0, longest) as usize;
                 let pattern = Pattern { kind: index, filling };
                 if self.simplex.reduced_cost(&self.column(&pattern)) < -1e-6 * cost {
                     self.add(pattern);

@@ -2,12 +2,11 @@
 //! that takes it, so a tight plan does not come true by itself.
 
 use rustc_hash::FxHashMap;
-use tenon_model::keys;
 
 use super::trial::{Bench, Trial};
-use crate::HostName;
 use crate::fleet::Fleet;
 use crate::topology::Strictness;
+use crate::{HostName, solve};
 
 /// No move reserves more running nodes than this.
 const MOST_HOLDS: usize = 64;
@@ -24,10 +23,7 @@ pub fn holds(bench: &mut Bench, trial: &Trial, doomed: &[usize]) -> Option<Vec<H
     let is_steered = !bench.fleet.setting().options.unsteered;
 
     bench.fleet.roll_back(trial.emptied);
-    let opened: Vec<Option<usize>> = offers.iter().map(|offer| offer.map(|offer| bench.fleet.open(offer))).collect();
-    let renumber = |node: usize| node.checked_sub(trial.first_node).map_or(Some(node), |new| opened[new]);
-    let placements: Vec<(usize, usize, u32)> =
-        placements.into_iter().filter_map(|(group, node, count)| Some((group, renumber(node)?, count))).collect();
+    bench.fleet.reopen(&offers);
 
     let has_room = |&host: &usize| {
         bench.host(host).is_initialized && groups.iter().any(|&group| bench.fleet.has_room(group, host))
@@ -38,11 +34,11 @@ pub fn holds(bench: &mut Bench, trial: &Trial, doomed: &[usize]) -> Option<Vec<H
     // More places could only help, so the nearest ones stand for all.
     roomy.truncate(MOST_HOLDS);
     let mut open = roomy.clone();
-    open.extend(opened.iter().flatten().filter(|_| !is_steered));
+    open.extend(bench.fleet.bought(trial.first_node).map(|(node, _)| node).filter(|_| !is_steered));
     let seats = placements.iter().copied().filter(|&(_, node, _)| is_steered && node >= trial.first_node);
     let seats: Vec<(usize, usize, u32)> = seats.collect();
     let arrivals = arrivals(bench, trial);
-    let is_unaided = arrivals.iter().all(|arrivals| lands(&mut bench.fleet, arrivals, &open, &seats));
+    let is_unaided = arrivals.iter().all(|arrivals| lands(&mut bench.fleet, arrivals, &mut open, &seats));
 
     placements.into_iter().for_each(|(group, node, count)| bench.fleet.place(group, node, count as i32));
     if !is_steered {
@@ -68,7 +64,7 @@ fn arrivals(bench: &Bench, trial: &Trial) -> [Vec<usize>; 2] {
 }
 
 /// Whether every pod finds an `open` node, or else one of the `seats` that are reserved for its group.
-fn lands(fleet: &mut Fleet, arrivals: &[usize], open: &[usize], seats: &[(usize, usize, u32)]) -> bool {
+fn lands(fleet: &mut Fleet, arrivals: &[usize], open: &mut [usize], seats: &[(usize, usize, u32)]) -> bool {
     let mark = fleet.mark();
     let mut spare: FxHashMap<usize, Vec<(usize, u32)>> = FxHashMap::default();
     seats.iter().for_each(|&(group, node, count)| spare.entry(group).or_default().push((node, count)));
@@ -76,40 +72,17 @@ fn lands(fleet: &mut Fleet, arrivals: &[usize], open: &[usize], seats: &[(usize,
     loop {
         let before = waiting.len();
         waiting.retain(|&group| {
-            let takes = |&node: &usize| {
-                fleet.has_room(group, node)
-                    && fleet.ledger.objection(group, fleet.spot(node), Strictness::Actual).is_none()
+            let mut seats = spare.get_mut(&group).into_iter().flatten().filter(|(_, count)| *count > 0);
+            let mut take = |fleet: &mut Fleet| {
+                seats
+                    .find(|(node, _)| fleet.fill(group, *node, 1, Strictness::Actual) == 1)
+                    .map(|(_, count)| *count -= 1)
             };
-            let best = open
-                .iter()
-                .copied()
-                .filter(takes)
-                .max_by(|&a, &b| score(fleet, group, a).total_cmp(&score(fleet, group, b)));
-            let seat = || {
-                let (node, count) =
-                    spare.get_mut(&group)?.iter_mut().find(|(node, count)| *count > 0 && takes(node))?;
-                *count -= 1;
-                Some(*node)
-            };
-            best.or_else(seat).inspect(|&node| fleet.place(group, node, 1)).is_none()
+            !solve::bind(fleet, group, open) && take(fleet).is_none()
         });
         if waiting.is_empty() || waiting.len() == before {
             fleet.roll_back(mark);
             return waiting.is_empty();
         }
     }
-}
-
-/// kube-scheduler's default scores for resources: the share of CPU and memory left, and how evenly they are used.
-fn score(fleet: &Fleet, group: usize, node: usize) -> f64 {
-    let setting = fleet.setting();
-    let whole =
-        fleet.nodes[node].offer.map_or_else(|| &setting.host_rooms[node][..], |offer| setting.supply.room(offer));
-    let [cpu, memory] = [keys::CPU, keys::MEMORY].map(|resource| {
-        let axis = setting.axes.resources.iter().position(|name| **name == *resource);
-        axis.map_or(1.0, |axis| {
-            (fleet.nodes[node].free[axis] - setting.sizes[group][axis]) as f64 / whole[axis].max(1) as f64
-        })
-    });
-    (cpu + memory) / 2.0 - (cpu - memory).abs() / 2.0
 }

@@ -40,7 +40,13 @@ pub fn merits(bench: &Bench, members: &[usize], hosts: &[usize]) -> Vec<f64> {
     let rooms: Vec<Vec<i64>> = nodes.iter().map(|&host| fleet.room_left(host)).collect();
     let occupied = nodes.iter().enumerate().map(|(index, &host)| {
         let mut node = Occupied {
-            item: Item { offer: first + index, cost: 0, room: &rooms[index], draws: &draws[index..=index] },
+            item: Item {
+                offer: first + index,
+                cost: 0,
+                room: &rooms[index],
+                draws: &draws[index..=index],
+                is_running: true,
+            },
             aboard: Vec::new(),
         };
         if index < members.len() {

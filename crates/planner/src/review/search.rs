@@ -15,7 +15,7 @@ const NEIGHBOURHOOD: usize = 40;
 /// How many hosts from outside a neighbourhood may take its pods.
 const OUTSIDERS: usize = 16;
 /// How many trials a neighbourhood gets after the first few.
-const TRIALS: usize = 24;
+const TRIALS: usize = 8;
 /// How many of a neighbourhood's nodes are tried alone when no set of them gains.
 const SINGLES: usize = 12;
 

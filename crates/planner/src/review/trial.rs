@@ -222,10 +222,7 @@ impl<'a> Bench<'a> {
 
     /// The group, node and count of each placement that the trial made.
     pub fn placements(&self, trial: &Trial) -> impl Iterator<Item = (usize, usize, u32)> {
-        self.fleet.changes_since(trial.emptied).iter().filter_map(|change| match *change {
-            Change::Placed { group, node, count } => Some((group, node, count.unsigned_abs())),
-            _ => None,
-        })
+        self.fleet.changes_since(trial.emptied).iter().filter_map(Change::placement)
     }
 
     pub fn removed_price(&self, trial: &Trial) -> HourlyPrice {

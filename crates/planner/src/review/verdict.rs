@@ -6,7 +6,7 @@ use super::Kept;
 use super::trial::{Bench, Totals, Trial};
 
 /// A move must save this share of what an average pod costs in its pool, for each pod that it evicts.
-const EVICTION_SHARE: f64 = 0.12;
+const EVICTION_SHARE: f64 = 0.08;
 /// But a share of the removed nodes' own price is always enough: a node full of tiny pods is not stuck.
 const AMPLE_SAVING: f64 = 0.25;
 /// Old and new nodes overlap for about five minutes, which the saving must repay within eight hours.

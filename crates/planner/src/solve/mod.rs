@@ -8,10 +8,12 @@ mod assign;
 mod exhaustive;
 mod purchase;
 mod stepwise;
+mod unsteered;
 
 use std::cmp::Reverse;
 
 pub use assign::fill_nodes;
+pub use unsteered::{bind, loosen};
 
 use crate::Effort;
 use crate::access::Scene;

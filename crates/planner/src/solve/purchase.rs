@@ -52,26 +52,21 @@ pub fn purchase(fleet: &mut Fleet, task: &Task, start: Mark, assigned: Mark) {
     fleet.roll_back(assigned);
     let steps = [steps(fleet, start, false), loose].concat();
     let mut orders = orders(fleet, &steps);
-    let mut offers: Vec<usize> = fleet.nodes[task.first_node..].iter().filter_map(|node| node.offer).collect();
+    let mut offers: Vec<Option<usize>> = fleet.nodes[task.first_node..].iter().map(|node| node.offer).collect();
     pack_orders(fleet, task, &mut orders, &mut offers);
 
     // A new node may add a domain that nobody expected, and a limit may break a promise that others built on.
-    let mut unfit: Vec<usize> = Vec::new();
-    loop {
+    let mut is_settled = false;
+    while !std::mem::replace(&mut is_settled, true) {
         fleet.roll_back(start);
-        offers.iter().for_each(|&offer| _ = fleet.open(offer));
-        unfit.iter().for_each(|&node| fleet.close(node));
+        fleet.reopen(&offers);
         let is_whole = replay(fleet, &steps, &orders);
-        let (known, bought) = (unfit.len(), task.bought(fleet).collect::<Vec<_>>());
-        for (node, offer) in bought {
+        for (node, offer) in task.bought(fleet).collect::<Vec<_>>() {
             if fleet.nodes[node].pods.is_empty() {
                 fleet.close(node);
             } else if !stepwise::shrink(fleet, node, offer, is_whole) {
-                unfit.push(node);
+                (offers[node - task.first_node], is_settled) = (None, false);
             }
-        }
-        if unfit.len() == known {
-            return;
         }
     }
 }
@@ -111,7 +106,7 @@ fn orders(fleet: &Fleet, steps: &[Step]) -> Orders {
 }
 
 /// Packs tier by tier, so that a heavier pool is used up to its limit. Appends the new nodes to `offers`.
-fn pack_orders(fleet: &Fleet, task: &Task, orders: &mut Orders, offers: &mut Vec<usize>) {
+fn pack_orders(fleet: &Fleet, task: &Task, orders: &mut Orders, offers: &mut Vec<Option<usize>>) {
     let (scene, setting) = (fleet.scene, fleet.setting());
     let item = |offer: usize| setting.diversity.item(&setting.market, &setting.supply, offer);
     let items: Vec<Item> = scene.worthwhile_offers().iter().copied().map(item).collect();
@@ -146,7 +141,7 @@ fn pack_orders(fleet: &Fleet, task: &Task, orders: &mut Orders, offers: &mut Vec
             let node =
                 bin.item.offer.checked_sub(setting.market.offers.len()).map(|host| task.hosts[host]).unwrap_or_else(
                     || {
-                        offers.push(bin.item.offer);
+                        offers.push(Some(bin.item.offer));
                         task.first_node + offers.len() - 1
                     },
                 );
@@ -180,6 +175,7 @@ impl<'t> Hosts<'t> {
             cost: 0,
             room: &self.rooms[host],
             draws: &self.draws[host..=host],
+            is_running: true,
         };
         (0..self.nodes.len()).map(item).collect()
     }

@@ -33,14 +33,17 @@ fn left_out(plan: &Plan) -> impl Iterator<Item = &Arc<Pod>> {
 #[test]
 fn every_plan_passes_the_checker_and_costs_at_least_its_bound() {
     holds(Size::Full, 250, |problem| {
-        [Effort::Normal, Effort::Quick].into_iter().try_for_each(|effort| {
-            let plan = plan(problem, effort);
-            match check_plan(problem, &plan) {
-                Err(violation) => fail(&plan, format!("{violation} ({effort:?})")),
-                Ok(()) if plan.lower_bound > plan.cost => fail(&plan, "the bound is above the cost"),
-                Ok(()) => Ok(()),
-            }
-        })
+        [(Effort::Normal, false), (Effort::Quick, false), (Effort::Quick, true)].into_iter().try_for_each(
+            |(effort, unsteered)| {
+                let problem = &Problem { options: Options { unsteered, ..problem.options.clone() }, ..problem.clone() };
+                let plan = plan(problem, effort);
+                match check_plan(problem, &plan) {
+                    Err(violation) => fail(&plan, format!("{violation} ({effort:?}, unsteered: {unsteered})")),
+                    Ok(()) if plan.lower_bound > plan.cost => fail(&plan, "the bound is above the cost"),
+                    Ok(()) => Ok(()),
+                }
+            },
+        )
     });
 }
 
