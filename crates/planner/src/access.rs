@@ -24,6 +24,8 @@ pub type Tier = (bool, Reverse<i32>);
 /// Offers that a group likes equally well.
 pub struct Rung {
     pub tier: Tier,
+    /// How many other rungs the group itself prefers, whatever it costs other pods.
+    pub rank: usize,
     pub mask: Rc<Mask>,
 }
 
@@ -233,7 +235,9 @@ impl Scene {
                 }
             }
             narrowing.dedup();
-            ladder.extend(narrowing.into_iter().rev().map(|mask| Rung { tier: *tier, mask }));
+            for mask in narrowing.into_iter().rev() {
+                ladder.push(Rung { tier: *tier, rank: ladder.len(), mask });
+            }
         }
         ladder
     }
@@ -312,7 +316,7 @@ impl Scene {
         }
         let safe = self.masks.share(safe);
         for group in 0..self.access.len() {
-            let narrow = |rung: &Rung| Rung { tier: rung.tier, mask: self.masks.both(&rung.mask, &safe) };
+            let narrow = |rung: &Rung| Rung { mask: self.masks.both(&rung.mask, &safe), ..*rung };
             let ladder = self.access[group].ladder.iter().map(narrow);
             let mut ladder: Vec<Rung> = ladder.filter(|rung| self.cheapest_for(group, &rung.mask).is_some()).collect();
             let rest = std::mem::take(&mut self.access[group].ladder).into_iter();

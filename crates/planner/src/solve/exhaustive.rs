@@ -15,7 +15,7 @@ const STEPS: usize = 4000;
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Score {
     unplaced: u32,
-    rungs: usize,
+    ranks: usize,
     cost: u64,
     nodes: usize,
 }
@@ -58,11 +58,10 @@ pub fn improve(fleet: &mut Fleet, task: &Task, start: Mark) {
 fn score(fleet: &Fleet, task: &Task) -> Score {
     let mut score = Score::default();
     for (node, offer) in task.bought(fleet) {
-        let rungs = fleet.nodes[node]
-            .pods
-            .iter()
-            .map(|&(group, count)| fleet.scene.rung_of(group, offer).unwrap_or(0) * count as usize);
-        score.rungs += rungs.sum::<usize>();
+        for &(group, count) in &fleet.nodes[node].pods {
+            let rank = fleet.scene.rung_of(group, offer).map_or(0, |rung| fleet.scene.access[group].ladder[rung].rank);
+            score.ranks += rank * count as usize;
+        }
         score.cost += fleet.setting().market.offers[offer].cost;
         score.nodes += 1;
     }

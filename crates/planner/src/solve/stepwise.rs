@@ -17,9 +17,9 @@ const COMPANION_DEPTH: usize = 3;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Move {
     on_new_node: bool,
-    pub rung: usize,
+    rung: usize,
     displeasure: u64,
-    pub extra_cost: u64,
+    extra_cost: u64,
     opens: bool,
     node: usize,
     /// What the node must become.
