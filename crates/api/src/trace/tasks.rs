@@ -1,5 +1,6 @@
 //! A CSV of tasks, one to a row, as a script or a spreadsheet writes it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
@@ -17,6 +18,10 @@ use crate::limits;
 
 /// From September 2001 on, a number of seconds is taken for a Unix time.
 const FIRST_UNIX_TIME: SignedDuration = SignedDuration::from_secs(1_000_000_000);
+/// The years 2009 to 2064.
+const DAY_NUMBERS: Range<i64> = 40_000..60_000;
+const MOST_TITLE_ROWS: usize = 20;
+const MOST_ROWS: usize = limits::PODS as usize + MOST_TITLE_ROWS;
 const GRACE: SignedDuration = SignedDuration::from_secs(30);
 
 /// The headings that a column may have, each with the unit of its numbers.
@@ -64,32 +69,57 @@ pub(super) fn read(text: &str, warnings: &mut Warnings) -> Result<Trace> {
     let delimiter = delimiter_of(text);
     let mut builder = ReaderBuilder::new();
     let reader = builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
-    let mut records =
-        reader.from_reader(text.as_bytes()).into_records().map_while(|record| record.ok()).filter(|record| {
-            let is_hint = record.get(0).is_some_and(|first| first.starts_with("sep="));
-            !is_hint && record.iter().any(|cell| !cell.is_empty())
-        });
-    let header = records.next().ok_or_else(|| InputError::new("not a trace: the file is empty", FORMATS))?;
-    let layout = Layout::new(&header, warnings).map_err(|error| error.at(place_of(&header, text)))?;
-    let mut records = records.peekable();
+    // Text in memory, read flexibly, has no errors.
+    let records = reader.from_reader(text.as_bytes()).into_records().map_while(|record| record.ok());
+    let records: Vec<_> = records.filter(|record| record.iter().any(|cell| !cell.is_empty())).take(MOST_ROWS).collect();
+    if records.len() == MOST_ROWS {
+        return Err(InputError::new(format!("more than the limit of {} tasks", limits::PODS), "split the trace"));
+    }
+    let first = records.iter().take(MOST_TITLE_ROWS).position(|row| find(row, CPU).or(find(row, START)).is_some());
+    let [header, rows @ ..] = &records[first.unwrap_or(0)..] else {
+        return Err(InputError::new("not a trace: the file is empty", FORMATS));
+    };
+    let layout = Layout::new(header, warnings).map_err(|error| error.at(place_of(header, text)))?;
+    let has_decimal_point = |cell: &str| cell.parse::<f64>().is_ok() && !is_grouped(cell, '.');
+    let has_decimal_comma = delimiter == b';' && !rows.iter().flatten().any(has_decimal_point);
     let mut tasks = Vec::new();
-    while let Some(record) = records.next() {
-        let may_be_cut = records.peek().is_none() && !text.ends_with(['\n', '\r']);
-        let row = Row { record: &record, has_decimal_comma: delimiter == b';' };
-        let task = layout.check_width(&record, may_be_cut).and_then(|()| layout.task(&row, tasks.len()));
-        tasks.push(task.map_err(|error| error.at(place_of(&record, text)))?);
-        if tasks.len() as u64 > limits::PODS {
-            return Err(InputError::new(format!("more than the limit of {} tasks", limits::PODS), "split the trace"));
+    for (index, record) in rows.iter().enumerate() {
+        let (row, is_last) = (Row { record, has_decimal_comma }, index + 1 == rows.len());
+        if is_last && ["total", "totals", "sum"].contains(&record[0].to_lowercase().as_str()) {
+            warnings.push(("skipped the trace's last row", record[0].to_owned()));
+            continue;
         }
+        let checked = layout.check_width(record, is_last && !text.ends_with(['\n', '\r']));
+        tasks.push(checked.and_then(|()| layout.task(&row, index)).map_err(|error| error.at(place_of(record, text)))?);
+    }
+    let is_day = |task: &Task| DAY_NUMBERS.contains(&task.start.as_secs());
+    if tasks.iter().all(is_day) && tasks.iter().any(|task| task.start.subsec_nanos() > 0) {
+        let warning =
+            "took for seconds what may be a spreadsheet's day numbers; format dates as 2026-01-31 09:30:00 in";
+        warnings.push((warning, layout.start.heading.into()));
     }
     trace_of(tasks)
 }
 
-/// Whichever the first line has most of. Excel's hint, `sep=;`, is such a line too.
+/// Whichever the header has most of.
 fn delimiter_of(text: &str) -> u8 {
-    let line = text.trim_start().split(['\n', '\r']).next().unwrap_or_default();
-    let count = |delimiter: &u8| line.bytes().filter(|byte| byte == delimiter).count();
+    let lines = text.split(['\n', '\r']).take(2 * MOST_TITLE_ROWS).filter(|line| line.to_lowercase().contains("cpu"));
+    let count = |delimiter: &u8| lines.clone().map(|line| line.bytes().filter(|byte| byte == delimiter).count()).max();
     [b'\t', b';', b','].into_iter().max_by_key(count).unwrap_or(b',')
+}
+
+/// Whether every `mark` in a number's whole part can be one that sets off thousands.
+fn is_grouped(whole: &str, mark: char) -> bool {
+    let mut groups = whole.split(mark);
+    let leads = groups.next().is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0'));
+    !whole.contains(mark) || (leads && groups.all(|group| group.len() == 3))
+}
+
+fn find(header: &StringRecord, headings: Headings) -> Option<Column> {
+    let written: Vec<_> = header.iter().map(|own| own.to_lowercase().replace([' ', '-'], "_")).collect();
+    headings.iter().find_map(|(heading, unit)| {
+        Some(Column { index: written.iter().position(|own| own == heading)?, heading, unit })
+    })
 }
 
 /// The reader's own count of lines is off after blank lines and with CRLF.
@@ -101,16 +131,11 @@ fn place_of(record: &StringRecord, text: &str) -> Position {
 
 impl Layout {
     fn new(header: &StringRecord, warnings: &mut Warnings) -> Result<Self> {
-        let written: Vec<_> = header.iter().map(|own| own.to_lowercase().replace([' ', '-'], "_")).collect();
-        let find = |headings: Headings| {
-            headings.iter().find_map(|(heading, unit)| {
-                Some(Column { index: written.iter().position(|own| own == heading)?, heading, unit })
-            })
-        };
+        let find = |headings| find(header, headings);
         let require = |headings: Headings| {
             find(headings).ok_or_else(|| {
                 let names = headings.iter().map(|(heading, _)| *heading).collect::<Vec<_>>().join(" or ");
-                let problem = format!("not a SimKube trace or a CSV of tasks: the first row names no column {names}");
+                let problem = format!("not a SimKube trace or a CSV of tasks: the header has no column {names}");
                 InputError::new(
                     problem,
                     "begin with a row such as name,cpu_milli,memory_mib,creation_time,deletion_time",
@@ -180,10 +205,11 @@ impl Row<'_> {
     /// Without the separators of thousands, and with a decimal point.
     fn plain(&self, column: Column) -> String {
         let text = self.cell(column).replace([' ', '\u{a0}', '\u{202f}', '\'', '’'], "");
-        let separator = if self.has_decimal_comma { '.' } else { ',' };
-        let whole = text.split(if self.has_decimal_comma { ',' } else { '.' }).next().unwrap_or_default();
-        let is_grouped = !whole.starts_with('0') && whole.split(separator).skip(1).all(|group| group.len() == 3);
-        if is_grouped { text.replace(separator, "") } else { text }.replace(',', ".")
+        let (thousands, decimal) = if self.has_decimal_comma { ('.', ',') } else { (',', '.') };
+        // 1.125 CPUs or GiB is likelier than 1125, whichever the mark.
+        let is_small = ["cpu", "cpus", "memory_gib"].contains(&column.heading);
+        let has_thousands = !is_small && is_grouped(text.split(decimal).next().unwrap_or_default(), thousands);
+        if has_thousands { text.replace(thousands, "") } else { text }.replace(',', ".")
     }
 
     fn number(&self, column: Column) -> Option<f64> {
@@ -201,7 +227,7 @@ impl Row<'_> {
     }
 
     fn time(&self, column: Column) -> Result<SignedDuration> {
-        let text = self.cell(column);
+        let text = self.cell(column).replace('/', "-");
         let date = || text.parse().ok().or_else(|| Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok());
         let time = match self.number(column) {
             Some(seconds) => SignedDuration::try_from_secs_f64(seconds).ok(),

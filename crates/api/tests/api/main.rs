@@ -5,6 +5,7 @@ mod mutations;
 mod pods;
 mod pools;
 mod storage;
+mod traces;
 mod workloads;
 
 use tenon_api::Manifests;

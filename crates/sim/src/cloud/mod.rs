@@ -117,6 +117,11 @@ impl SimulatedCloud {
         self.market.catalog()
     }
 
+    /// Whether it has seen the first lists, and so knows every instance.
+    pub fn has_recovered(&self) -> bool {
+        self.recovery.is_none()
+    }
+
     /// The instances that exist, in order of provider ID.
     pub fn instances(&self) -> impl Iterator<Item = &Instance> {
         self.machines.values().filter_map(Machine::instance)

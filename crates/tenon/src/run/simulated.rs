@@ -50,12 +50,15 @@ fn read_scenario(path: &PathBuf) -> Result<Scenario, InputError> {
     Ok(scenario)
 }
 
-pub async fn serve(mut cloud: SimulatedCloud, events: Events, mut link: CloudLink) {
+pub async fn serve(mut cloud: SimulatedCloud, mut events: Events, mut link: CloudLink) {
     link.announce(CloudEvent::Catalog(cloud.catalog().clone()));
-    let start = Timestamp::now();
-    events.into_iter().for_each(|(at, action)| cloud.upset(start, at, action));
     let mut writes = JoinSet::new();
     loop {
+        // The Scenario's clock starts once the machines that exist are known.
+        if cloud.has_recovered() {
+            let start = Timestamp::now();
+            events.drain(..).for_each(|(at, action)| cloud.upset(start, at, action));
+        }
         while let Some(incident) = cloud.poll_incident(Timestamp::now()) {
             match incident {
                 Incident::Began(action) => tracing::info!(event = %action, "playing the Scenario"),

@@ -5,7 +5,9 @@ mod cases;
 mod catalog;
 mod explain;
 mod plan;
+mod scenarios;
 mod simulate;
+mod traces;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

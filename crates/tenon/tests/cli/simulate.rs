@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::{items, tenon};
 
-const WEB: &str = "
+pub const WEB: &str = "
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web}
@@ -13,15 +13,15 @@ spec:
     spec: {containers: [{name: web, resources: {requests: {cpu: 1500m, memory: 1Gi}}}]}
 ";
 
-fn with_scenario(spec: &str) -> String {
+pub fn with_scenario(spec: &str) -> String {
     format!("{WEB}---\napiVersion: tenon.dev/v1alpha1\nkind: Scenario\nmetadata: {{name: test}}\nspec: {spec}\n")
 }
 
-fn run_of(input: &str) -> Value {
+pub fn run_of(input: &str) -> Value {
     tenon("simulate -f - -o json", input).json()["runs"][0].take()
 }
 
-fn number(value: &Value) -> f64 {
+pub fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
 }
 
