@@ -92,4 +92,4 @@ def test_a_machine_that_is_taken_away_is_replaced(simkube, loss):
         return len(nodes) == 1 and nodes != [old["metadata"]["name"]] and pods == [(nodes[0], "Running")]
 
     eventually(moved, "the pod runs on a new node, and the old one has gone")
-    assert [line["skipped"] for line in tenon.logged("not played live")] == [1]
+    assert [line["skipped"] for line in tenon.logged("not played live")] == ["1"]
