@@ -7,6 +7,7 @@ mod catalog;
 pub mod crds;
 mod decode;
 mod document;
+pub mod ec2;
 pub mod encode;
 mod error;
 mod limits;

@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::{HourlyPrice, Labels, Name, Resources, keys};
@@ -87,6 +87,8 @@ pub struct Catalog {
     types: Vec<Arc<InstanceType>>,
     /// The label keys that the provider decides.
     provider_keys: BTreeSet<Name>,
+    /// By the name of a node class, the types as its nodes have them.
+    views: BTreeMap<Name, Arc<Catalog>>,
     /// Says where prices come from, if they are estimates.
     pub estimate_note: Option<String>,
 }
@@ -104,7 +106,38 @@ impl Catalog {
                 }
             }
         }
-        Self { types, provider_keys, estimate_note: None }
+        Self { types, provider_keys, views: BTreeMap::new(), estimate_note: None }
+    }
+
+    /// Says what the nodes of one class are, where its settings change their zones, sizes or prices.
+    pub fn set_view(&mut self, class: Name, view: Catalog) {
+        self.provider_keys.extend(view.provider_keys.iter().cloned());
+        self.views.insert(class, Arc::new(view));
+        // A label that any machine has is never one that a NodePool makes up.
+        for view in self.views.values_mut().filter(|view| view.provider_keys != self.provider_keys) {
+            Arc::make_mut(view).provider_keys.clone_from(&self.provider_keys);
+        }
+    }
+
+    /// What can be bought for the node class of this name.
+    pub fn of_class(&self, class: &str) -> &Catalog {
+        self.views.get(class).map_or(self, Arc::as_ref)
+    }
+
+    /// What can be bought for the class of a node or claim with these labels.
+    pub fn of_node(&self, labels: &Labels) -> &Catalog {
+        let mut classes = labels.iter().filter(|(key, _)| key.starts_with("karpenter.") && key.ends_with("nodeclass"));
+        classes.next().map_or(self, |(_, class)| self.of_class(class))
+    }
+
+    /// A copy with `change` made to every type, in every view.
+    pub fn map_types(&self, change: &impl Fn(&Arc<InstanceType>) -> Arc<InstanceType>) -> Catalog {
+        Catalog {
+            types: self.types.iter().map(change).collect(),
+            views: self.views.iter().map(|(class, view)| (class.clone(), Arc::new(view.map_types(change)))).collect(),
+            provider_keys: self.provider_keys.clone(),
+            estimate_note: self.estimate_note.clone(),
+        }
     }
 
     pub fn types(&self) -> &[Arc<InstanceType>] {
@@ -124,6 +157,6 @@ impl Catalog {
 
     /// What a node with these labels costs.
     pub fn price_of(&self, node: &Labels) -> Option<HourlyPrice> {
-        Some(self.get(node.get(keys::INSTANCE_TYPE)?)?.offering_of(node)?.price)
+        Some(self.of_node(node).get(node.get(keys::INSTANCE_TYPE)?)?.offering_of(node)?.price)
     }
 }

@@ -26,6 +26,8 @@ pub struct NodeClass {
     pub conditions: Conditions,
     /// How long a simulated instance takes to register its node.
     pub registration_delay: SignedDuration,
+    /// `spec` as JSON, for its provider to read.
+    pub spec: Name,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

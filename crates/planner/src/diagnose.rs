@@ -107,12 +107,12 @@ impl Funnel<'_, '_> {
             return Ok(());
         }
         let demands = market::machine_requirements(pool, catalog);
-        let leaves_none = |count: usize| {
-            catalog
-                .types()
-                .iter()
-                .all(|listed| market::allowed_offerings(listed, &demands[..count], &pool.template.labels).is_empty())
-        };
+        let leaves_none =
+            |count: usize| {
+                catalog.of_class(&pool.template.spec.class.name).types().iter().all(|listed| {
+                    market::allowed_offerings(listed, &demands[..count], &pool.template.labels).is_empty()
+                })
+            };
         let culprit = (0..=demands.len()).find(|&count| leaves_none(count)).and_then(|count| count.checked_sub(1));
         Err(Cause::NoOfferings { requirement: culprit.map(|index| demands[index].clone()) })
     }

@@ -73,7 +73,8 @@ impl InputArgs {
             let manifests = read(snapshot);
             (manifests, catalog.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
         });
-        let (mut manifests, catalog) = (manifests?, Arc::new(catalog?));
+        let mut manifests = manifests?;
+        let catalog = Arc::new(manifests.apply_classes(catalog?));
         manifests.ensure_pool(&catalog);
         manifests.warnings.iter().for_each(|warning| output::warn(warning));
         Ok(Input { manifests, catalog })

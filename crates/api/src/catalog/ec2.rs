@@ -4,9 +4,10 @@ use rustc_hash::FxHashMap;
 use tenon_model::{CapacityType, Catalog, HourlyPrice, InstanceType, Labels, Offering, Resources, keys};
 
 use crate::decode::{EBS_DRIVER, Interner};
+use crate::ec2::{ACCELERATOR_COUNT, EFA, GPU_COUNT, Interfaces, Kubelet, allocatable};
 
 pub(super) const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
-pub(super) const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
+pub(crate) const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
 
 const DATA: &str = include_str!("../../data/ec2.csv");
 /// Real discounts vary by type, zone and hour.
@@ -31,28 +32,64 @@ const COLUMN_LABELS: [(&str, &str); 19] = [
     ("network_mbps", "karpenter.k8s.aws/instance-network-bandwidth"),
     ("gpu_name", "karpenter.k8s.aws/instance-gpu-name"),
     ("gpu_manufacturer", "karpenter.k8s.aws/instance-gpu-manufacturer"),
-    ("gpu_count", "karpenter.k8s.aws/instance-gpu-count"),
+    ("gpu_count", GPU_COUNT),
     ("gpu_memory_mib", "karpenter.k8s.aws/instance-gpu-memory"),
     ("accelerator_name", "karpenter.k8s.aws/instance-accelerator-name"),
     ("accelerator_manufacturer", "karpenter.k8s.aws/instance-accelerator-manufacturer"),
-    ("accelerator_count", "karpenter.k8s.aws/instance-accelerator-count"),
+    ("accelerator_count", ACCELERATOR_COUNT),
 ];
 
 /// EC2's instance types in one region, at dated on-demand prices and an estimated spot discount.
 pub fn embedded_catalog() -> Catalog {
     let header = |name| DATA.lines().find_map(|line| line.strip_prefix(name)).expect("ec2.csv has its headers");
     let (region, date) = (header("# region: "), header("# prices: "));
-    let mut lines = DATA.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(',').collect::<Vec<_>>());
-    let columns = lines.next().expect("ec2.csv names its columns").into_iter().zip(0..).collect();
+    let (columns, lines) = table();
     let mut interner = Interner::default();
-    let markets = markets(region, &mut interner);
-    let mut catalog = Catalog::new(
-        lines.map(|cells| Row { columns: &columns, cells }.instance_type(region, &markets, &mut interner)),
-    );
+    let markets = markets(region);
+    let mut catalog = Catalog::new(lines.map(|cells| {
+        let row = Row { columns: &columns, cells };
+        InstanceType { offerings: row.offerings(&markets), ..row.instance_type(region, &mut interner) }
+    }));
     catalog.estimate_note = Some(format!(
         "prices are estimates: EC2 {region} on-demand rates of {date}, and spot at {SPOT_DISCOUNT_PERCENT}% off"
     ));
     catalog
+}
+
+/// Types without offerings, each made of facts that are named like the columns of the embedded catalog.
+pub fn instance_types(
+    region: &str,
+    shapes: impl IntoIterator<Item = Vec<(&'static str, String)>>,
+) -> Vec<InstanceType> {
+    let mut interner = Interner::default();
+    let build = |facts: Vec<(&str, String)>| {
+        let columns = facts.iter().map(|(column, _)| *column).zip(0..).collect();
+        let cells = facts.iter().map(|(_, cell)| cell.as_str()).collect();
+        Row { columns: &columns, cells }.instance_type(region, &mut interner)
+    };
+    shapes.into_iter().map(build).collect()
+}
+
+/// The labels of an offering.
+pub fn zone_labels(zone: &str, zone_id: Option<&str>, capacity_type: CapacityType) -> Labels {
+    let labels = [
+        (keys::CAPACITY_TYPE, capacity_type.as_str()),
+        (keys::ZONE, zone),
+        // Volumes of the EBS driver name their zone by a label of its own.
+        ("topology.ebs.csi.aws.com/zone", zone),
+    ];
+    labels.into_iter().chain(zone_id.map(|id| ("topology.k8s.aws/zone-id", id))).collect()
+}
+
+pub(crate) fn embedded_interfaces() -> FxHashMap<&'static str, Interfaces> {
+    let (columns, lines) = table();
+    lines.map(|cells| (cells[columns["name"]], Row { columns: &columns, cells }.interfaces())).collect()
+}
+
+/// The index of each column, and the rows.
+fn table() -> (FxHashMap<&'static str, usize>, impl Iterator<Item = Vec<&'static str>>) {
+    let mut lines = DATA.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(',').collect::<Vec<_>>());
+    (lines.next().expect("ec2.csv names its columns").into_iter().zip(0..).collect(), lines)
 }
 
 struct Row<'a> {
@@ -62,7 +99,7 @@ struct Row<'a> {
 
 impl Row<'_> {
     fn text(&self, column: &str) -> &str {
-        self.cells[self.columns[column]]
+        self.columns.get(column).map_or("", |&index| self.cells[index])
     }
 
     /// Zero for an empty cell.
@@ -74,15 +111,19 @@ impl Row<'_> {
         self.text(column) == "true"
     }
 
-    fn instance_type(&self, region: &str, markets: &[Market], interner: &mut Interner) -> InstanceType {
+    fn interfaces(&self) -> Interfaces {
+        Interfaces { count: self.number("enis"), addresses: self.number("ipv4_per_eni") }
+    }
+
+    fn instance_type(&self, region: &str, interner: &mut Interner) -> InstanceType {
         let capacity = self.capacity();
         InstanceType {
             name: self.text("name").into(),
             labels: self.labels(region, interner),
-            allocatable: allocatable(&capacity),
+            allocatable: allocatable(&capacity, capacity.get(keys::PODS), &Kubelet::default()),
             capacity,
             attach_limits: Resources::from_iter([(EBS_DRIVER, self.ebs_volumes())]),
-            offerings: self.offerings(markets),
+            offerings: Vec::new(),
         }
     }
 
@@ -115,12 +156,12 @@ impl Row<'_> {
         let amounts = [
             (keys::CPU, self.number("vcpu") * 1000),
             (keys::MEMORY, (mebibytes * 925 / 1000) << 20),
-            (keys::PODS, self.number("enis") * (self.number("ipv4_per_eni") - 1) + 2),
+            (keys::PODS, self.interfaces().pods(0)),
             (keys::EPHEMERAL_STORAGE, ROOT_VOLUME_GIB << 30),
             (gpu, self.number("gpu_count")),
             ("aws.amazon.com/neuron", neurons),
             ("aws.amazon.com/neuroncore", self.number("neuron_cores")),
-            ("vpc.amazonaws.com/efa", self.number("efa")),
+            (EFA, self.number("efa")),
             ("vpc.amazonaws.com/pod-eni", self.branch_interfaces()),
         ];
         amounts.into_iter().filter(|(_, amount)| *amount > 0).collect()
@@ -169,18 +210,11 @@ struct Market {
     labels: Labels,
 }
 
-fn markets(region: &str, interner: &mut Interner) -> Vec<Market> {
+fn markets(region: &str) -> Vec<Market> {
     let mut markets = Vec::new();
     for capacity_type in [CapacityType::OnDemand, CapacityType::Spot] {
         for (zone_letter, id) in ('a'..).zip(ZONE_IDS) {
-            let zone = format!("{region}{zone_letter}");
-            let labels = interner.labels_of([
-                (keys::CAPACITY_TYPE, capacity_type.as_str()),
-                (keys::ZONE, &zone),
-                // Volumes of the EBS driver name their zone by a label of its own.
-                ("topology.ebs.csi.aws.com/zone", &zone),
-                ("topology.k8s.aws/zone-id", id),
-            ]);
+            let labels = zone_labels(&format!("{region}{zone_letter}"), Some(id), capacity_type);
             markets.push(Market { zone_letter, capacity_type, labels });
         }
     }
@@ -192,18 +226,4 @@ fn category_and_generation(family: &str) -> (&str, &str) {
     let (category, rest) = family.split_at(family.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(family.len()));
     let rest = rest.strip_prefix('-').and_then(|rest| rest.split_once("tb")).map_or(rest, |(_, rest)| rest);
     (category, &rest[..rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len())])
-}
-
-/// Capacity less what the kubelet reserves and its eviction thresholds.
-fn allocatable(capacity: &Resources) -> Resources {
-    // The millicores from which a share applies, up to which, and the share in hundredths of a percent.
-    const CPU_SHARES: [(i64, i64, i64); 4] =
-        [(0, 1000, 600), (1000, 2000, 100), (2000, 4000, 50), (4000, i64::MAX, 25)];
-    let cpu = CPU_SHARES.iter().map(|(from, to, share)| (capacity.cpu().min(*to) - from).max(0) * share / 10_000);
-    let reserved = Resources::from_iter([
-        (keys::CPU, cpu.sum()),
-        (keys::MEMORY, (255 + 11 * capacity.get(keys::PODS) + 100) << 20),
-        (keys::EPHEMERAL_STORAGE, (1 << 30) + capacity.get(keys::EPHEMERAL_STORAGE) / 10),
-    ]);
-    capacity.iter().map(|(name, amount)| (name.clone(), (amount - reserved.get(name)).max(0))).collect()
 }

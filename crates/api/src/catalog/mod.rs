@@ -1,6 +1,6 @@
 //! Where catalogs come from: the embedded one, and files in KWOK's instance-types format.
 
-mod ec2;
+pub(crate) mod ec2;
 mod export;
 mod kwok;
 

@@ -2,6 +2,7 @@ use tenon_model::{ClaimStatus, Name, Node, NodeClaim, NodeClass};
 
 use super::Decoder;
 use crate::document::Value;
+use crate::ec2;
 use crate::error::Result;
 
 impl Decoder {
@@ -39,10 +40,15 @@ impl Decoder {
 
     pub(super) fn node_class(&mut self, object: Value<'_>) -> Result<NodeClass> {
         let api_version = object.get("apiVersion").required(Value::text)?;
+        let (kind, spec) = (self.required_name(object.get("kind"))?, object.get("spec"));
+        if self.validates && *kind == *ec2::KIND {
+            ec2::check_spec(spec)?;
+        }
         Ok(NodeClass {
             meta: self.cluster_meta(object)?,
             group: api_version.split('/').next().unwrap_or_default().into(),
-            kind: self.required_name(object.get("kind"))?,
+            kind,
+            spec: if spec.exists() { spec.to_json()?.to_string().into() } else { "{}".into() },
             conditions: self.conditions(object)?,
             registration_delay: object.at("spec.nodeRegistrationDelay").duration()?.unwrap_or_default(),
         })

@@ -85,6 +85,26 @@ impl<'a> Value<'a> {
         self.nonempty()?.map(|text| text.parse().map_err(invalid)).transpose()
     }
 
+    /// As `kubectl` would send it, less the fields that are null.
+    pub(crate) fn to_json(self) -> Result<serde_json::Value> {
+        let text = || self.text().map(Option::unwrap_or_default);
+        Ok(match self.form()? {
+            Form::Null => serde_json::Value::Null,
+            Form::Map => {
+                let fields = self.entries()?.filter(|(_, value)| value.exists());
+                fields.map(|(key, value)| Ok((key, value.to_json()?))).collect::<Result<_>>()?
+            }
+            Form::List => self.list(Self::to_json)?.into(),
+            Form::Quoted => text()?.into(),
+            Form::Plain => match (self.bool(), yaml_int(text()?), self.float()) {
+                (Ok(Some(flag)), ..) => flag.into(),
+                (_, Some(number), _) => number.into(),
+                (.., Ok(Some(number))) => number.into(),
+                _ => text()?.into(),
+            },
+        })
+    }
+
     /// One of a fixed set of words. The empty string is absent.
     pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Result<Option<T>> {
         let Some(text) = self.nonempty()? else { return Ok(None) };

@@ -116,6 +116,13 @@ impl Manifests {
         }
     }
 
+    /// The catalog, with the sizes and prices that each node class gives its nodes.
+    pub fn apply_classes(&mut self, catalog: Catalog) -> Catalog {
+        let (catalog, warnings) = crate::ec2::with_class_views(catalog, &self.cluster.classes);
+        self.warnings.extend(warnings);
+        catalog
+    }
+
     /// Drops the NodePools that a dump shows to be deleting or not ready, and returns the warning that says so.
     pub fn drop_unusable_pools(&mut self) -> Option<String> {
         let unusable = self.cluster.pools.extract_if(.., |pool| {

@@ -163,8 +163,8 @@ impl<'o> Reader<'o> {
             }
             _ => (self.decoder.object(kind, value)?, None),
         };
-        let resizes_nodes = ["kubelet", "blockDeviceMappings", "instanceStorePolicy", "maxPods", "osDiskSizeGB"];
-        if kind == Kind::NodeClass && resizes_nodes.iter().any(|field| value.get("spec").get(field).exists()) {
+        let resizes_nodes = ["kubelet", "maxPods", "osDiskSizeGB"];
+        if found.kind == "AKSNodeClass" && resizes_nodes.iter().any(|field| value.get("spec").get(field).exists()) {
             let warning = "node sizes come from the catalog alone, not from the kubelet and disk settings of";
             self.warn(warning, subject(found.kind, value));
         }

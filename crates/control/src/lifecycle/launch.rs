@@ -78,8 +78,8 @@ impl Control {
     /// A cloud takes the planned offering if it can, so a dearer one means that it could not.
     pub(super) fn instance_launched(&mut self, claim: &NodeClaim, instance: Instance) {
         let catalog = self.market.listed().clone();
-        if let Some((planned, bought)) =
-            planned_offering(&catalog, claim).zip(bought_offering(&catalog, &instance.labels))
+        if let Some((planned, bought)) = planned_offering(&catalog, claim)
+            .zip(bought_offering(catalog.of_class(&claim.spec.class.name), &instance.labels))
             && bought.1.price > planned.1.price
         {
             self.market.sold_out(offering_name(planned), self.now);

@@ -31,7 +31,8 @@ pub fn static_node(pool: &Arc<NodePool>, catalog: &Catalog) -> Option<PlannedNod
     let requirements = template.spec.requirements.iter().cloned().chain(labelled).collect();
     let meta = Meta { labels: pool_labels.clone(), ..Meta::default() };
     let claim = NodeClaim { meta, spec: ClaimSpec { requirements, ..ClaimSpec::default() }, ..NodeClaim::default() };
-    let (instance_type, offering) = first_choice(allowed_offerings(catalog, &claim))?;
+    let (instance_type, offering) =
+        first_choice(allowed_offerings(catalog.of_class(&template.spec.class.name), &claim))?;
     Some(PlannedNode {
         pool: pool.clone(),
         instance_type: instance_type.clone(),

@@ -23,11 +23,12 @@ pub fn offering_name((instance_type, offering): Listing) -> Name {
 
 /// The offering that a machine with these labels was bought from.
 pub fn bought_offering<'a>(catalog: &'a Catalog, labels: &Labels) -> Option<Listing<'a>> {
-    let instance_type = catalog.get(labels.get(keys::INSTANCE_TYPE)?)?;
+    let instance_type = catalog.of_node(labels).get(labels.get(keys::INSTANCE_TYPE)?)?;
     Some((instance_type, instance_type.offering_of(labels)?))
 }
 
 pub fn planned_offering<'a>(catalog: &'a Catalog, claim: &NodeClaim) -> Option<Listing<'a>> {
+    let catalog = catalog.of_class(&claim.spec.class.name);
     let mut parts = claim.meta.annotations.get(PLANNED_OFFERING)?.rsplitn(3, '/');
     let (capacity_type, zone, instance_type) = (parts.next()?, parts.next()?, catalog.get(parts.next()?)?);
     let is_planned = |offering: &&Offering| {
@@ -40,6 +41,7 @@ pub fn planned_offering<'a>(catalog: &'a Catalog, claim: &NodeClaim) -> Option<L
 
 /// Every offering that a launch for the claim may take, on sale or not.
 pub fn allowed_offerings<'a>(catalog: &'a Catalog, claim: &NodeClaim) -> Vec<Listing<'a>> {
+    let catalog = catalog.of_class(&claim.spec.class.name);
     let decided = claim.spec.requirements.iter().filter(|own| catalog.decides(&own.key));
     let (lists, others): (Vec<_>, Vec<_>) = decided
         .partition(|requirement| *requirement.key == *keys::INSTANCE_TYPE && requirement.operator == Operator::In);
@@ -121,7 +123,7 @@ impl Market {
             (listing.1.capacity_type == CapacityType::Reserved && !self.sells_reserved)
                 || self.shortages.get(&offering_name(listing)).is_some_and(|shortage| now < shortage.until)
         };
-        let mut catalog = Catalog::new(self.listed.types().iter().map(|listed| {
+        Arc::new(self.listed.map_types(&|listed| {
             let mut instance_type = listed.clone();
             for (index, offering) in listed.offerings.iter().enumerate() {
                 if is_withdrawn((listed, offering)) {
@@ -129,8 +131,6 @@ impl Market {
                 }
             }
             instance_type
-        }));
-        catalog.estimate_note.clone_from(&self.listed.estimate_note);
-        Arc::new(catalog)
+        }))
     }
 }

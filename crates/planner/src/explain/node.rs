@@ -173,6 +173,7 @@ impl NodeExplanation {
         let (pool, planned) = (setting.market.pool(own), setting.market.offering(own));
         let demands = market::machine_requirements(pool, catalog);
         let pool_labels = &setting.market.variants[setting.market.machine(own).variant];
+        let catalog = catalog.of_class(&pool.template.spec.class.name);
         let large = catalog.types().iter().filter(|listed| self.requests.fits_in(&listed.allocatable));
         let to_beat = self.runners_up.first().map_or(planned.price, |best| best.offering.price.min(planned.price));
         let mut cheaper: Vec<_> = large

@@ -73,7 +73,7 @@ impl Market {
             variants.extend(variants::of(pool, catalog, wishes));
             let demands = machine_requirements(pool, catalog);
             let own = pool_labels(pool);
-            for listed in catalog.types() {
+            for listed in catalog.of_class(&pool.template.spec.class.name).types() {
                 let offerings = allowed_offerings(listed, &demands, &own);
                 if offerings.is_empty() {
                     continue;

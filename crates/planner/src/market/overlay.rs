@@ -78,7 +78,7 @@ impl Overlays {
 
     /// What a node with these labels costs, if the catalog knows.
     pub fn price_of(&self, catalog: &Catalog, node: &Labels) -> Option<HourlyPrice> {
-        let listed = catalog.get(node.get(keys::INSTANCE_TYPE)?)?;
+        let listed = catalog.of_node(node).get(node.get(keys::INSTANCE_TYPE)?)?;
         let offering = listed.offering_of(node)?;
         let change =
             self.0.iter().filter(|overlay| selects(overlay, node, listed, offering)).find_map(|overlay| overlay.price);
@@ -101,7 +101,7 @@ fn conflict(a: &NodeOverlay, b: &NodeOverlay, pools: &[Arc<NodePool>], catalog: 
     }
     pools.iter().any(|pool| {
         let (own, demands) = (pool_labels(pool), machine_requirements(pool, catalog));
-        catalog.types().iter().any(|listed| {
+        catalog.of_class(&pool.template.spec.class.name).types().iter().any(|listed| {
             let offerings = allowed_offerings(listed, &demands, &own);
             let hits = |overlay, index: usize| selects(overlay, &own, listed, &listed.offerings[index]);
             let anywhere = |overlay| offerings.iter().any(|&index| hits(overlay, index));

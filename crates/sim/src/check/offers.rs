@@ -48,7 +48,8 @@ fn check_pool(problem: &Problem, node: &PlannedNode) -> Result<(), String> {
 }
 
 fn check_machine(problem: &Problem, node: &PlannedNode) -> Result<(), String> {
-    let listed = problem.catalog.get(&node.instance_type.name).ok_or("the catalog has no such type")?;
+    let listed =
+        problem.catalog.of_node(&node.labels).get(&node.instance_type.name).ok_or("the catalog has no such type")?;
     let mut offerings = listed.offerings.iter().filter(|offering| offering.labels == node.offering.labels);
     let offering = offerings.find(|offering| offering.available).ok_or("the offering is not on sale")?;
     let is_listed = (&listed.labels, &listed.attach_limits, &offering.reservation)

@@ -89,9 +89,10 @@ impl Market {
 
     fn types_named_by(&self, claim: &NodeClaim) -> Vec<&InstanceType> {
         let lists_types = |own: &&Requirement| *own.key == *keys::INSTANCE_TYPE && own.operator == Operator::In;
+        let catalog = self.catalog.of_class(&claim.spec.class.name);
         match claim.spec.requirements.iter().find(lists_types) {
-            Some(list) => list.values.iter().filter_map(|name| self.catalog.get(name)).map(Arc::as_ref).collect(),
-            None => self.catalog.types().iter().map(Arc::as_ref).collect(),
+            Some(list) => list.values.iter().filter_map(|name| catalog.get(name)).map(Arc::as_ref).collect(),
+            None => catalog.types().iter().map(Arc::as_ref).collect(),
         }
     }
 

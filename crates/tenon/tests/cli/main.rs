@@ -3,6 +3,7 @@
 mod capacity;
 mod cases;
 mod catalog;
+mod ec2;
 mod explain;
 mod plan;
 mod scenarios;

@@ -1,0 +1,20 @@
+//! The EC2NodeClass, and what it does to an instance type.
+
+mod class;
+mod kubelet;
+mod sizing;
+
+pub use class::{AmiFamily, Ebs, Ec2NodeClass, Mapping, NetworkInterface, SelectorTerm};
+pub use kubelet::KubeletError;
+pub use sizing::{Interfaces, Sizing};
+
+pub(crate) use class::check_spec;
+pub(crate) use kubelet::Kubelet;
+pub(crate) use sizing::{allocatable, with_class_views};
+
+pub use crate::catalog::ec2::{instance_types, zone_labels};
+
+pub const KIND: &str = "EC2NodeClass";
+pub const ACCELERATOR_COUNT: &str = "karpenter.k8s.aws/instance-accelerator-count";
+pub const EFA: &str = "vpc.amazonaws.com/efa";
+pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";

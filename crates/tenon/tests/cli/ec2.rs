@@ -1,0 +1,101 @@
+//! EC2NodeClasses in `plan` and `simulate`.
+
+use serde_json::{Value, json};
+
+use crate::tenon;
+
+/// A pool of one type with a class of the same name, and a pod that needs that pool.
+fn pool(name: &str, instance_type: &str, spec: &Value) -> String {
+    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": name});
+    let requirements = json!([
+        {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [instance_type]},
+        {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
+    ]);
+    let template = json!({"spec": {"nodeClassRef": class, "requirements": requirements}});
+    let pod = json!({"nodeSelector": {"karpenter.sh/nodepool": name}, "containers": [{"name": "app"}]});
+    let objects = [
+        ("karpenter.k8s.aws/v1", "EC2NodeClass", spec.clone()),
+        ("karpenter.sh/v1", "NodePool", json!({"template": template})),
+        ("v1", "Pod", pod),
+    ];
+    let document =
+        |(api, kind, spec)| format!("---\napiVersion: {api}\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {spec}\n");
+    objects.map(document).concat()
+}
+
+fn node(instance_type: &str, alias: &str, mut spec: Value) -> Value {
+    spec["amiSelectorTerms"] = json!([{"alias": format!("{alias}@latest")}]);
+    tenon("plan -f - -o json", &pool("a", instance_type, &spec)).json()["nodes"][0].clone()
+}
+
+#[test]
+fn allocatable_follows_the_family_and_its_kubelet_settings() {
+    let many_pods = json!({"maxPods": 110});
+    let reserved = json!({
+        "podsPerCore": 4,
+        "kubeReserved": {"cpu": "200m"},
+        "systemReserved": {"cpu": "100m", "memory": "1Gi"},
+        "evictionHard": {"memory.available": "100%", "nodefs.available": "5%"},
+        "evictionSoft": {"memory.available": "2Gi"},
+    });
+    for (instance_type, alias, kubelet, expected) in [
+        ("m5.large", "al2023", json!({}), ["29", "1930m", "6903Mi", "17Gi"]),
+        ("c6g.4xlarge", "al2023", json!({}), ["234", "15890m", "27322Mi", "17Gi"]),
+        ("g5.xlarge", "bottlerocket", many_pods.clone(), ["110", "3920m", "13590Mi", "17Gi"]),
+        ("g5.xlarge", "al2023", many_pods, ["110", "3920m", "14162Mi", "17Gi"]),
+        ("m5.large", "windows2022", json!({}), ["110", "1930m", "6012Mi", "44Gi"]),
+        ("m5.large", "al2023", reserved, ["8", "1700m", "5979Mi", "18Gi"]),
+    ] {
+        let node = node(instance_type, alias, json!({"kubelet": kubelet}));
+        let found = ["pods", "cpu", "memory", "ephemeral-storage"].map(|name| node["allocatable"][name].clone());
+        assert_eq!(found, expected, "{instance_type} on {alias}");
+    }
+}
+
+#[test]
+fn storage_is_the_local_disks_or_the_root_volume_or_the_data_device() {
+    let disk = |device: &str, size: &str, root: bool| json!({"deviceName": device, "ebs": {"volumeSize": size}, "rootVolume": root});
+    let disks =
+        |root| json!({"blockDeviceMappings": [disk("/dev/xvda", "10Gi", root), disk("/dev/xvdb", "100Gi", false)]});
+    for (alias, spec, expected) in [
+        ("al2023", disks(false), "8Gi"),
+        ("bottlerocket", disks(false), "89Gi"),
+        ("bottlerocket", disks(true), "8Gi"),
+        ("al2023", json!({"instanceStorePolicy": "RAID0"}), "66426258176"),
+    ] {
+        assert_eq!(node("m5d.large", alias, spec)["allocatable"]["ephemeral-storage"], expected, "{alias}");
+    }
+}
+
+#[test]
+fn each_class_pays_for_its_own_volumes_in_plan_and_simulate() {
+    let sized = |size: &str| json!({"amiFamily": "AL2023", "blockDeviceMappings": [{"ebs": {"volumeSize": size}}]});
+    let input = pool("a", "m5.large", &sized("73Gi")) + &pool("b", "m5.large", &sized("730Gi"));
+    let plan = tenon("plan -f - -o json", &input).json();
+    let price = |pool: &str| {
+        plan["nodes"].as_array().unwrap().iter().find(|node| node["nodePool"] == pool).unwrap()["pricePerHour"].clone()
+    };
+    assert_eq!([price("a"), price("b")], [0.104, 0.176]);
+    assert_eq!(tenon("simulate -f - -o json", &input).json()["runs"][0]["finalCostPerHour"], 0.28);
+}
+
+#[test]
+fn windows_runs_only_on_amd64() {
+    let labels = node("m5.large", "windows2022", json!({}))["labels"].clone();
+    assert_eq!([&labels["kubernetes.io/os"], &labels["node.kubernetes.io/windows-build"]], ["windows", "10.0.20348"]);
+    assert_eq!(node("m6g.large", "windows2022", json!({})), Value::Null);
+}
+
+#[test]
+fn a_class_that_cannot_be_served_is_refused_by_field() {
+    for (spec, expected) in [
+        (json!({"kublet": {}}), "did you mean kubelet?"),
+        (json!({"kubelet": {"maxPods": "vcpus * 8"}}), "CEL expressions are not supported"),
+        (json!({"amiFamily": "Bottlerocket", "kubelet": {"podsPerCore": 2}}), "spec.kubelet.podsPerCore"),
+        (json!({"blockDeviceMappings": [{"ebs": {"volumeSize": "20GB"}}]}), "20Gi (binary)"),
+        (json!({"amiSelectorTerms": [{"alias": "ubuntu@latest"}]}), "not an alias"),
+    ] {
+        let run = tenon("plan -f -", &pool("a", "m5.large", &spec));
+        assert!(run.status == Some(2) && run.stderr.contains(expected), "{spec}: {}", run.stderr);
+    }
+}
