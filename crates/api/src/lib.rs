@@ -15,7 +15,7 @@ mod manifests;
 mod scenario;
 mod trace;
 
-pub use catalog::{embedded_catalog, export_catalog, parse_catalog, read_catalog};
+pub use catalog::{KwokProvider, embedded_catalog, export_catalog, parse_catalog, read_catalog};
 pub use decode::{Decoder, parse_scheduler_config};
 pub use document::Value;
 pub use error::InputError;

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{HourlyPrice, Labels, Name, Resources, keys};
+use crate::{HourlyPrice, Labels, Name, NodeGroups, Resources, keys};
 
 /// In order of launch preference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -91,6 +91,8 @@ pub struct Catalog {
     views: BTreeMap<Name, Arc<Catalog>>,
     /// Says where prices come from, if they are estimates.
     pub estimate_note: Option<String>,
+    /// Set if the catalog was made from Cluster Autoscaler's node templates.
+    pub node_groups: Option<NodeGroups>,
 }
 
 impl Catalog {
@@ -106,7 +108,7 @@ impl Catalog {
                 }
             }
         }
-        Self { types, provider_keys, views: BTreeMap::new(), estimate_note: None }
+        Self { types, provider_keys, views: BTreeMap::new(), estimate_note: None, node_groups: None }
     }
 
     /// Says what the nodes of one class are, where its settings change their zones, sizes or prices.
@@ -137,6 +139,7 @@ impl Catalog {
             views: self.views.iter().map(|(class, view)| (class.clone(), Arc::new(view.map_types(change)))).collect(),
             provider_keys: self.provider_keys.clone(),
             estimate_note: self.estimate_note.clone(),
+            node_groups: self.node_groups.clone(),
         }
     }
 

@@ -25,6 +25,8 @@ pub struct PodShape {
     /// Whether the pod has Dynamic Resource Allocation claims.
     pub has_resource_claims: bool,
     pub has_scheduling_gates: bool,
+    /// Whether it has a `hostPath` volume, or an `emptyDir` on disk.
+    pub has_local_storage: bool,
     pub priority: i32,
     pub priority_class: Option<Name>,
     pub termination_grace: SignedDuration,

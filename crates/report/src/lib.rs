@@ -1,20 +1,24 @@
 //! Renders results, as text for people and as serializable values for programs.
 //!
-//! [`PlanReport`] and [`SimulationReport`] are the stable forms; the functions that end in `_text` write tables.
+//! [`PlanReport`] and [`SimulationReport`] are the stable forms; the functions that end in `_text` write tables,
+//! and [`simulation_html`] a page.
 
 mod catalog;
 mod explain;
 mod explain_text;
+mod html;
 mod plan;
 mod plan_text;
 mod repack;
 mod simulation;
 mod simulation_text;
+mod summary;
 mod text;
 
 pub use catalog::catalog_text;
 pub use explain::{NodeReport, PodReport};
 pub use explain_text::{node_text, pod_text};
+pub use html::simulation_html;
 pub use plan::{PlanReport, named_nodes};
 pub use plan_text::plan_text;
 pub use repack::{RepackReport, repack_text};

@@ -1,10 +1,8 @@
-use std::collections::BTreeMap;
+use tenon_model::{Catalog, NodeGroup, format_duration};
+use tenon_sim::{Gauge, Run, Stage};
 
-use tenon_model::{Catalog, format_duration, keys};
-use tenon_sim::{Gauge, Lease, Run, Stage};
-
-use crate::simulation::{Waits, cost_of};
-use crate::text::{counted, dollars, printable, table};
+use crate::summary::{MODEL_NOTE, Waits, cost_of, group_rows, mix, relative_cost, span, title, verdict};
+use crate::text::{counted, dollars, lines, printable, table};
 
 /// A table with more rows than this is cut short.
 const MOST_ROWS: usize = 30;
@@ -13,20 +11,55 @@ const PODS_NAMED: usize = 3;
 
 /// A simulation for people to read.
 pub fn simulation_text(runs: &[Run], catalog: &Catalog) -> String {
-    let title =
-        |run: &Run| if runs.len() > 1 { format!("== {} ==\n", printable(run.name.clone())) } else { String::new() };
-    runs.iter().map(|run| title(run) + &run_text(run, catalog)).collect::<Vec<_>>().join("\n")
+    let mut text = match runs {
+        [only] => run_text(only),
+        _ => {
+            let each = runs.iter().map(|run| format!("== {} ==\n\n{}\n", printable(title(run)), run_text(run)));
+            each.collect::<String>() + &side_by_side(runs)
+        }
+    };
+    text += &lines(catalog.estimate_note.iter().map(|note| format!("Note: {note}.")));
+    text
 }
 
-fn run_text(run: &Run, catalog: &Catalog) -> String {
-    let mut parts = vec![timeline(&run.stages)];
+fn side_by_side(runs: &[Run]) -> String {
+    let row = |run: &Run| {
+        let Waits { p50, p99, max } = Waits::of(run);
+        let costs = [
+            dollars(cost_of(run, &run.ledger.leases), 2),
+            relative_cost(run, &runs[0]).unwrap_or("-".into()),
+            format!("{:.4}", run.ledger.gauge.cost.dollars()),
+        ];
+        let counts = [run.ledger.evictions.to_string(), run.ledger.gauge.pending.to_string()];
+        [title(run)].into_iter().chain(costs).chain([p50, p99, max].map(span)).chain(counts).collect()
+    };
+    let headings = ["RUN", "COST", "CHANGE", "END $/HOUR", "WAIT P50", "P99", "MAX", "EVICTIONS", "PENDING"];
+    let has_model = runs.iter().any(|run| run.node_groups.is_some());
+    let remarks = verdict(runs).into_iter().chain(has_model.then(|| MODEL_NOTE.into()));
+    format!("== Side by side ==\n\n{}\n{}", table(&headings, &headings[1..], runs.iter().map(row)), lines(remarks))
+}
+
+fn node_groups(groups: &[NodeGroup]) -> String {
+    let headings = ["TYPE", "CAPACITY", "ZONES", "SIZE", "$/HOUR"];
+    match groups.len() {
+        0 => "It had no node groups.\n".into(),
+        count => {
+            let rows = group_rows(groups).into_iter().map(Vec::from);
+            format!("{}:\n{}", counted(count, "node group"), table(&headings, &headings[3..], rows))
+        }
+    }
+}
+
+fn run_text(run: &Run) -> String {
+    let mut parts = Vec::from_iter(run.node_groups.as_deref().map(node_groups));
+    parts.push(timeline(&run.stages));
     if !run.ledger.leases.is_empty() {
         parts.push(machines(run));
     }
     if !run.pending.is_empty() {
         parts.push(pending(run));
     }
-    parts.push(summary(run, catalog));
+    parts.push(summary(run));
     parts.join("\n")
 }
 
@@ -58,17 +91,10 @@ fn timeline(stages: &[Stage]) -> String {
 }
 
 fn machines(run: &Run) -> String {
-    let mut groups = BTreeMap::<_, Vec<&Lease>>::new();
-    for lease in &run.ledger.leases {
-        let group = [keys::NODE_POOL, keys::INSTANCE_TYPE, keys::CAPACITY_TYPE].map(|key| lease.labels.get(key));
-        groups.entry(group.map(|label| label.unwrap_or("-"))).or_default().push(lease);
-    }
-    let mut groups: Vec<_> = groups.into_iter().map(|(names, own)| (cost_of(run, own.clone()), names, own)).collect();
-    groups.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let rows = groups.iter().take(MOST_ROWS).map(|(cost, names, leases)| {
-        let left = leases.iter().filter(|lease| lease.terminated.is_none()).count();
-        let figures = [leases.len().to_string(), left.to_string(), dollars(*cost, 2)];
-        names.map(str::to_owned).into_iter().chain(figures).collect()
+    let groups = mix(run);
+    let rows = groups.iter().take(MOST_ROWS).map(|own| {
+        let figures = [own.launched.to_string(), own.left.to_string(), dollars(own.cost, 2)];
+        [own.pool, own.instance_type, own.capacity_type].map(str::to_owned).into_iter().chain(figures).collect()
     });
     let headings = ["NODEPOOL", "TYPE", "CAPACITY", "NODES", "AT END", "COST"];
     let text = table(&headings, &headings[3..], rows);
@@ -91,7 +117,7 @@ fn pending(run: &Run) -> String {
     text
 }
 
-fn summary(run: &Run, catalog: &Catalog) -> String {
+fn summary(run: &Run) -> String {
     let (ledger, Waits { p50, p99, max }) = (&run.ledger, Waits::of(run));
     let (total, rate) = (dollars(cost_of(run, &ledger.leases), 2), ledger.gauge.cost);
     let mut lines = vec![format!(
@@ -109,11 +135,10 @@ fn summary(run: &Run, catalog: &Catalog) -> String {
         ),
     });
     lines.push(format!("Evictions: {}. Pending at the end: {}.", ledger.evictions, ledger.gauge.pending));
-    lines.extend(catalog.estimate_note.as_ref().map(|note| format!("Note: {}.", printable(note.clone()))));
     lines.join("\n") + "\n"
 }
 
-fn first_of(all: &[impl ToString], most: usize) -> String {
+pub(crate) fn first_of(all: &[impl ToString], most: usize) -> String {
     let named = all.iter().take(most).map(ToString::to_string).collect::<Vec<_>>().join(", ");
     if all.len() > most { format!("{named} and {} more", all.len() - most) } else { named }
 }

@@ -35,7 +35,7 @@ pub(crate) fn gibibytes(bytes: i64) -> String {
     format!("{:.1}", bytes as f64 / f64::from(1 << 30))
 }
 
-fn with_commas(number: &str) -> String {
+pub(crate) fn with_commas(number: &str) -> String {
     let mut text = number.to_owned();
     let whole_digits = number.find('.').unwrap_or(number.len());
     (3..whole_digits).step_by(3).for_each(|from_right| text.insert(whole_digits - from_right, ','));

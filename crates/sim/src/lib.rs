@@ -13,5 +13,5 @@ mod world;
 pub use check::{Violation, check_plan};
 pub use cloud::{Incident, SimulatedCloud, with_spot_discount};
 pub use scheduler::Misfit;
-pub use simulation::{Run, SetupError, Simulation, Stage, idle_selectors};
-pub use world::{Faults, Gauge, Happening, Lease, Ledger, Timings, World, WorldConfig};
+pub use simulation::{Decision, Run, SetupError, Simulation, Stage, Verb, idle_selectors};
+pub use world::{Faults, Gauge, Groups, Happening, Lease, Ledger, Sample, Series, Timings, World, WorldConfig};

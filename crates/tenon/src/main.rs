@@ -2,6 +2,7 @@
 
 mod catalog;
 mod cluster;
+mod compare;
 mod explain;
 mod failure;
 mod input;

@@ -6,15 +6,15 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tenon_api::{InputError, Manifests};
+use tenon_api::{InputError, KwokProvider, Manifests};
 use tenon_control::Gates;
 use tenon_model::{Catalog, SignedDuration};
-use tenon_report::{SimulationReport, simulation_text};
 use tenon_sim::{Run, Simulation, WorldConfig};
 
+use crate::compare::{CompareArgs, ReportArgs};
 use crate::failure::Failure;
 use crate::input::{Input, InputArgs, duration};
-use crate::output::{self, Format};
+use crate::output;
 use crate::planning::PlanningArgs;
 use crate::variant::Variant;
 
@@ -34,9 +34,10 @@ pub struct Args {
     /// Also run the workload under the NodePools in FILE. May be repeated
     #[arg(long = "variant", value_name = "NAME=FILE")]
     variants: Vec<Variant>,
-    /// How to print the result
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Format,
+    #[command(flatten)]
+    compare: CompareArgs,
+    #[command(flatten)]
+    report: ReportArgs,
     /// Decides names, which machines are interrupted, and kube-scheduler's choice among equal nodes. The same seed
     /// gives the same output
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -47,7 +48,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     Variant::check_names(&args.variants)?;
-    let Input { mut manifests, catalog } = args.input.load_timed(args.trace.as_ref(), |_| Ok(false))?;
+    args.report.check()?;
+    let mut provider = KwokProvider::default();
+    let Input { mut manifests, catalog } = args.input.load_timed(args.trace.as_ref(), |found| provider.read(found))?;
     manifests.scenario.duration = args.duration.or(manifests.scenario.duration);
     // Written into the pods, the defaults bind the simulated scheduler too.
     manifests.spread_by_default(&args.planning.default_spread());
@@ -59,11 +62,11 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         variants.push(simulation(&config, varied)?.named(&variant.name));
     }
     let mut simulations = vec![simulation(&config, manifests)?];
+    simulations.extend(args.compare.baseline(&simulations[0], &provider)?);
     simulations.extend(variants);
     simulations[0].warnings().iter().for_each(|warning| output::warn(warning));
 
-    let (runs, catalog) = (run_all(&simulations), simulations[0].catalog());
-    args.output.print(&SimulationReport::new(&runs, catalog), || simulation_text(&runs, catalog))
+    args.report.write(&run_all(&simulations), simulations[0].catalog())
 }
 
 impl Args {

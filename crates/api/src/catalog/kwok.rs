@@ -5,10 +5,12 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 use tenon_model::{CapacityType, Catalog, InstanceType, Name, Offering, Reservation, Resources, keys};
 
+use super::{KwokProvider, embedded_catalog};
 use crate::decode::Decoder;
 use crate::document::{self, Sink, Value};
 use crate::error::{InputError, Result};
 use crate::limits;
+use crate::manifests::Foreign;
 
 const RESERVED: [(&str, i64); 2] = [(keys::CPU, 100), (keys::MEMORY, 10 << 20)];
 const DEFAULT_PODS: i64 = 110;
@@ -27,6 +29,11 @@ pub fn parse_catalog(text: impl AsRef<[u8]>) -> Result<Catalog> {
 fn read(file: &str, parse: impl FnOnce(&mut Sink<'_>) -> Result<()>) -> Result<Catalog> {
     let mut reader = Reader::default();
     parse(&mut |entry, _| reader.add(entry))?;
+    if reader.types.is_empty()
+        && let Some(catalog) = reader.provider.catalog(&embedded_catalog())?.filter(|own| !own.types().is_empty())
+    {
+        return Ok(catalog);
+    }
     if reader.types.is_empty() {
         return Err(InputError::new("the catalog lists no instance types", FORMAT_HINT).in_file(file, ""));
     }
@@ -40,6 +47,7 @@ const FORMAT_HINT: &str = "give a JSON array of instance types, as `tenon catalo
 #[derive(Default)]
 struct Reader {
     decoder: Decoder,
+    provider: KwokProvider,
     types: Vec<InstanceType>,
     names: FxHashSet<Name>,
     offerings: usize,
@@ -48,6 +56,10 @@ struct Reader {
 
 impl Reader {
     fn add(&mut self, entry: Value<'_>) -> Result<()> {
+        let kind = entry.get("kind").text().ok().flatten().unwrap_or_default();
+        if self.provider.read(Foreign { api_version: "v1", kind, object: entry })? {
+            return Ok(());
+        }
         let field = entry.get_any_case("name");
         let Some(name) = field.nonempty().ok().flatten() else {
             return Err(entry.invalid("not an instance type, as it has no name", FORMAT_HINT));

@@ -3,10 +3,13 @@
 pub(crate) mod ec2;
 mod export;
 mod kwok;
+mod templates;
 
 pub use ec2::embedded_catalog;
 pub use export::export_catalog;
 pub use kwok::{parse_catalog, read_catalog};
+pub use templates::KwokProvider;
+pub(crate) use templates::is_bare_config;
 use tenon_model::{
     Budget, CapacityType, Catalog, ClaimSpec, ClassRef, Disruption, Lifetime, Meta, NodePool, NodeTemplate, Operator,
     Requirement, SignedDuration, keys,

@@ -10,8 +10,13 @@ use crate::error::Result;
 use crate::limits;
 
 /// The domains of the annotations that matter on a pod. Others can be large, and differ between replicas.
-const POD_ANNOTATION_DOMAINS: [&str; 4] =
-    ["cluster-autoscaler.kubernetes.io", "controller.kubernetes.io", "karpenter.sh", "tenon.dev"];
+const POD_ANNOTATION_DOMAINS: [&str; 5] = [
+    "cluster-autoscaler.kubernetes.io",
+    "cluster-autoscaler.kubernetes.io",
+    "controller.kubernetes.io",
+    "karpenter.sh",
+    "tenon.dev",
+];
 
 impl Decoder {
     /// Text that other objects are likely to repeat. The empty string is absent.
@@ -117,7 +122,7 @@ impl Decoder {
         conditions.map(Conditions)
     }
 
-    pub(super) fn taints(&mut self, list: Value<'_>) -> Result<Vec<Taint>> {
+    pub(crate) fn taints(&mut self, list: Value<'_>) -> Result<Vec<Taint>> {
         list.list(|taint| {
             self.known(taint, &["key", "value", "effect", "timeAdded"])?;
             Ok(Taint {

@@ -88,6 +88,7 @@ impl Decoder {
             host_ports: self.host_ports(spec)?,
             has_resource_claims: spec.get("resourceClaims").items()?.next().is_some(),
             has_scheduling_gates: spec.get("schedulingGates").items()?.next().is_some(),
+            has_local_storage: has_local_storage(spec)?,
             priority: spec.get("priority").int()?.unwrap_or(0),
             priority_class: self.name(spec.get("priorityClassName"))?,
             termination_grace: SignedDuration::from_secs(
@@ -202,6 +203,11 @@ impl Decoder {
         }
         Ok(status)
     }
+}
+
+fn has_local_storage(spec: Value<'_>) -> Result<bool> {
+    let is_on_disk = |dir: Value<'_>| dir.is_map() && dir.get("medium").text() != Ok(Some("Memory"));
+    Ok(spec.get("volumes").items()?.any(|own| own.get("hostPath").exists() || is_on_disk(own.get("emptyDir"))))
 }
 
 fn preferred<'a, T>(

@@ -10,6 +10,7 @@ use super::admission::{Admission, Ticket};
 use super::kinds::{self, Use};
 use super::timeline::{self, Timeline};
 use super::{Foreign, Manifests, replicas, some_of, storage};
+use crate::catalog::is_bare_config;
 use crate::decode::{Decoder, pod_count};
 use crate::document::Value;
 use crate::error::{InputError, Result};
@@ -62,6 +63,9 @@ impl<'o> Reader<'o> {
         // An empty map, or what Helm prints before a chart that it pulled from a registry.
         if object.entries().is_ok_and(|mut entries| entries.all(|(key, _)| matches!(key, "Pulled" | "Digest"))) {
             return Ok(());
+        }
+        if is_bare_config(object) {
+            return self.add_foreign(Foreign { api_version: "", kind: "", object });
         }
         let of_list = |field| list.and_then(|list| list.get(field).text().ok().flatten());
         let implied_kind = of_list("kind").and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());

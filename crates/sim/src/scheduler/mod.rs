@@ -11,6 +11,7 @@ mod storage;
 mod topology;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -121,6 +122,11 @@ impl Scheduler {
         self.hosts.find(node)
     }
 
+    /// Not all of them are in use.
+    pub fn host_ids(&self) -> Range<HostId> {
+        0..self.hosts.slot_count()
+    }
+
     pub fn name_of(&self, host: HostId) -> Option<&Name> {
         self.hosts.get(host).map(|host| &host.name)
     }
@@ -190,6 +196,13 @@ impl Scheduler {
     /// The filters that look at this node alone.
     pub fn check_node(&mut self, candidate: &Candidate, host: HostId) -> Result<(), Misfit> {
         self.attempt(candidate).check_node(host)
+    }
+
+    /// The first of these hosts that passes every filter.
+    pub fn first_fit(&mut self, candidate: &Candidate, hosts: impl Iterator<Item = HostId>) -> Option<HostId> {
+        let (attempt, mut openings) = (self.attempt(candidate), None);
+        let mut hosts = hosts.filter(|host| attempt.check_node(*host).is_ok());
+        hosts.find(|host| attempt.check_openings(openings.get_or_insert_with(|| attempt.openings()), *host).is_ok())
     }
 
     /// The best node, by lot among equals. The error is a topological misfit if any node had only that.

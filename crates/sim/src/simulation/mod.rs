@@ -1,15 +1,20 @@
 //! Plays a Scenario in a [`World`].
 
+mod baseline;
+mod decisions;
 mod script;
 mod setup;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_model::{Action, Catalog, Kind, ObjectKey, Scenario, SignedDuration, Snapshot, Timestamp, Workload};
+use tenon_model::{
+    Action, Catalog, Kind, NodeGroup, ObjectKey, Scenario, SignedDuration, Snapshot, Timestamp, Workload,
+};
 
 use crate::with_spot_discount;
 use crate::world::{Gauge, Ledger, World, WorldConfig};
+pub use decisions::{Decision, Verb};
 pub use script::idle_selectors;
 use script::{Script, Step};
 pub use setup::SetupError;
@@ -33,14 +38,23 @@ pub struct Simulation {
 /// What came of a simulation.
 #[derive(Debug)]
 pub struct Run {
-    /// `tenon`, or the variant's.
+    /// Its autoscaler's, unless it is a variant.
     pub name: String,
+    /// Set if the autoscaler was the model of Cluster Autoscaler.
+    pub node_groups: Option<Vec<NodeGroup>>,
+    pub decisions: Vec<Decision>,
     pub start: Timestamp,
     pub duration: SignedDuration,
     pub ledger: Ledger,
     pub stages: Vec<Stage>,
     /// The pods that were not running at the end, by what the controllers last said of them.
     pub pending: BTreeMap<Option<String>, Vec<ObjectKey>>,
+}
+
+impl Run {
+    pub fn autoscaler(&self) -> &'static str {
+        if self.node_groups.is_some() { baseline::NAME } else { "tenon" }
+    }
 }
 
 /// The time from the start, or from the events of one instant, to the next events.
@@ -115,6 +129,8 @@ impl Simulation {
         let pending = pending_by_reason(&world);
         Run {
             name: self.name.clone(),
+            node_groups: world.node_groups(),
+            decisions: decisions::decisions(world.notices(), self.config.start),
             start: self.config.start,
             duration,
             ledger: world.into_ledger(),

@@ -6,6 +6,7 @@ use fastrand::Rng;
 use tenon_control::protocol::Target;
 use tenon_model::{Name, ObjectKey, SignedDuration, Timestamp};
 
+use super::baseline;
 use super::driver::DriverEvent;
 use super::history::Happening;
 use super::pod_budgets::PodBudgets;
@@ -14,6 +15,7 @@ use super::workloads::WorkloadKey;
 
 pub(super) enum Event {
     Driver(DriverEvent),
+    Baseline(baseline::Step),
     CloudWake,
     Schedule,
     NodeBooted(Target),

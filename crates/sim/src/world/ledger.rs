@@ -5,8 +5,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tenon_control::cloud::{CloudReply, CloudRequest};
 use tenon_control::protocol::Write;
-use tenon_model::{Catalog, HourlyPrice, Labels, Name, Node, Object, Pod, PodPhase, SignedDuration, Timestamp};
+use tenon_model::{
+    Catalog, HourlyPrice, Labels, Name, Node, Object, Pod, PodPhase, Resources, SignedDuration, Timestamp,
+};
 
+use super::series::Series;
 use super::store::{Delta, Store};
 
 /// One machine, from launch to termination. One that was given as a Node counts from when it was given.
@@ -32,10 +35,10 @@ pub struct Gauge {
     /// Without DaemonSets' pods.
     pub running: i64,
     pub pending: i64,
-    /// CPU and memory that bound pods request.
-    pub requested: [i64; 2],
-    /// CPU and memory of the Nodes.
-    pub allocatable: [i64; 2],
+    /// Millicores, bytes of memory and GPUs that bound pods request.
+    pub requested: [i64; 3],
+    /// The same of the Nodes.
+    pub allocatable: [i64; 3],
 }
 
 #[derive(Debug)]
@@ -46,6 +49,7 @@ pub struct Ledger {
     pub waits: Vec<SignedDuration>,
     pub evictions: u64,
     pub gauge: Gauge,
+    pub series: Series,
     catalog: Arc<Catalog>,
     /// The open leases, by provider ID.
     by_id: FxHashMap<Name, usize>,
@@ -83,16 +87,21 @@ impl Gauge {
             }
             _ => return,
         };
-        for (total, amount) in totals.iter_mut().zip([resources.cpu(), resources.memory()]) {
+        for (total, amount) in totals.iter_mut().zip(measures(resources)) {
             *total = total.saturating_add(sign * amount);
         }
     }
 }
 
 impl Ledger {
-    pub(super) fn new(catalog: Arc<Catalog>) -> Self {
+    pub(super) fn new(catalog: Arc<Catalog>, start: Timestamp) -> Self {
         let (leases, waits, gauge, by_id) = Default::default();
-        Self { leases, waits, evictions: 0, gauge, catalog, by_id }
+        Self { leases, waits, evictions: 0, gauge, series: Series::new(start), catalog, by_id }
+    }
+
+    /// To be called before the clock moves to `time`.
+    pub(super) fn pass_time(&mut self, time: Timestamp) {
+        self.series.record(time, &self.gauge, self.evictions);
     }
 
     pub(super) fn observe(&mut self, now: Timestamp, delta: &Delta) {
@@ -167,6 +176,10 @@ impl Ledger {
     }
 }
 
-fn id_of(node: &Node) -> &Name {
+pub(super) fn measures(resources: &Resources) -> [i64; 3] {
+    [resources.cpu(), resources.memory(), resources.gpus()]
+}
+
+pub(super) fn id_of(node: &Node) -> &Name {
     node.provider_id.as_ref().unwrap_or(&node.meta.name)
 }

@@ -3,6 +3,7 @@
 //! Each part of Kubernetes sees every change to the [`store`], and reacts by changing it further or by putting an
 //! event on the agenda. Nothing polls, so idle time costs nothing.
 
+mod baseline;
 mod daemons;
 mod driver;
 mod env;
@@ -13,6 +14,7 @@ mod ledger;
 mod pod_budgets;
 mod queue;
 mod script;
+mod series;
 mod store;
 mod volumes;
 mod workloads;
@@ -24,11 +26,13 @@ use tenon_control::cloud::{CloudEvent, CloudReply, CloudRequest};
 use tenon_control::protocol::{Change, Effect, Input, Notice, Write, WriteError};
 use tenon_control::{Control, Settings};
 use tenon_model::{
-    Catalog, Kind, Meta, Node, NodeClaim, NodePool, Object, ObjectKey, Owner, Pod, SignedDuration, Snapshot, Timestamp,
-    Workload, WorkloadKind,
+    Catalog, Kind, Meta, Node, NodeClaim, NodeGroup, NodePool, Object, ObjectKey, Owner, Pod, SignedDuration, Snapshot,
+    Timestamp, Workload, WorkloadKind,
 };
 
 use crate::SimulatedCloud;
+pub use baseline::Groups;
+use baseline::{Baseline, Surroundings};
 use daemons::Daemons;
 use driver::Driver;
 use env::{Env, Event};
@@ -39,6 +43,7 @@ pub(crate) use kubelets::set_ready;
 pub use ledger::{Gauge, Lease, Ledger};
 use pod_budgets::PodBudgets;
 use queue::Queue;
+pub use series::{Sample, Series};
 use store::{Delta, target};
 use workloads::Workloads;
 
@@ -75,6 +80,8 @@ pub struct WorldConfig {
     pub faults: Faults,
     /// Keep the controllers' writes for [`World::writes`].
     pub keep_writes: bool,
+    /// Runs the model of Cluster Autoscaler with these groups, in place of the controllers.
+    pub baseline: Option<Groups>,
 }
 
 impl WorldConfig {
@@ -87,6 +94,7 @@ impl WorldConfig {
             timings: Timings::default(),
             faults: Faults::default(),
             keep_writes: true,
+            baseline: None,
         }
     }
 }
@@ -101,12 +109,13 @@ pub struct World {
     cloud: SimulatedCloud,
     cloud_wake: Option<Timestamp>,
     driver: Driver,
+    baseline: Option<Baseline>,
     ledger: Ledger,
 }
 
 impl World {
     pub fn new(config: WorldConfig) -> Self {
-        let WorldConfig { catalog, settings, seed, start, timings, faults, keep_writes } = config;
+        let WorldConfig { catalog, settings, seed, start, timings, faults, keep_writes, baseline } = config;
         let mut world = Self {
             env: Env::new(start, seed),
             queue: Queue::default(),
@@ -116,9 +125,12 @@ impl World {
             cloud: SimulatedCloud::new(catalog.clone()).with_seed(seed),
             cloud_wake: None,
             driver: Driver::new(settings, faults, keep_writes),
-            ledger: Ledger::new(catalog),
+            baseline: baseline.map(|groups| Baseline::new(groups, start)),
+            ledger: Ledger::new(catalog, start),
         };
-        world.driver.start(&mut world.env);
+        if world.baseline.is_none() {
+            world.driver.start(&mut world.env);
+        }
         world
     }
 
@@ -154,7 +166,9 @@ impl World {
     pub fn run_until(&mut self, limit: SignedDuration, mut done: impl FnMut(&Self) -> bool) -> bool {
         let end = self.env.in_time(limit);
         while !done(self) {
-            if self.env.next_time().is_none_or(|next| next > end) {
+            let next = self.env.next_time().filter(|next| *next <= end);
+            self.ledger.pass_time(next.unwrap_or(end));
+            if next.is_none() {
                 self.env.store.now = end;
                 return false;
             }
@@ -175,6 +189,9 @@ impl World {
 
     /// Passes on a notice from the cloud, such as an interruption warning.
     pub fn announce(&mut self, event: CloudEvent) {
+        if let (Some(baseline), CloudEvent::Interruption { provider_id }) = (&mut self.baseline, &event) {
+            baseline.interrupt(&mut self.env, provider_id);
+        }
         self.driver.deliver(&mut self.env, Input::Cloud(event));
     }
 
@@ -255,7 +272,12 @@ impl World {
 
     /// What the controllers have said, but for debug messages.
     pub fn notices(&self) -> &[(Timestamp, Notice)] {
-        &self.driver.notices
+        self.baseline.as_ref().map_or(&self.driver.notices, |baseline| &baseline.notices)
+    }
+
+    /// Those of the model of Cluster Autoscaler, if it runs here.
+    pub fn node_groups(&self) -> Option<Vec<NodeGroup>> {
+        self.baseline.as_ref().map(Baseline::groups)
     }
 
     /// The controllers' writes that took effect.
@@ -267,6 +289,12 @@ impl World {
         let env = &mut self.env;
         match env.advance() {
             Some(Event::Driver(event)) => self.driver.handle(env, &mut self.cloud, &mut self.ledger, event),
+            Some(Event::Baseline(step)) => {
+                let mut around = Surroundings { env, cloud: &mut self.cloud, ledger: &mut self.ledger };
+                if let Some(baseline) = &mut self.baseline {
+                    baseline.handle(&mut around, &mut self.queue.scheduler, step);
+                }
+            }
             Some(Event::CloudWake) => self.cloud_wake = None,
             Some(Event::Schedule) => self.queue.run(env),
             Some(Event::NodeBooted(node)) => self.kubelets.boot(env, &node),
@@ -319,6 +347,7 @@ impl World {
         self.daemons.observe(env, &delta);
         self.workloads.observe(env, &delta);
         PodBudgets::observe(env, &delta);
+        self.baseline.iter_mut().for_each(|baseline| baseline.observe(env, &self.cloud, &delta));
         let kind = delta.object.kind();
         let change = if delta.exists { Change::Applied(delta.object) } else { Change::Deleted(delta.object) };
         env.record(|| Happening::Changed(change.clone()));

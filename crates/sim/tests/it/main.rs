@@ -1,3 +1,4 @@
+mod baseline;
 mod cloud;
 mod control;
 mod fixtures;

@@ -3,6 +3,7 @@
 mod capacity;
 mod cases;
 mod catalog;
+mod compare;
 mod ec2;
 mod explain;
 mod plan;

@@ -1,0 +1,115 @@
+use serde_json::{Value, json};
+
+use crate::{Outcome, items, tenon};
+
+const TEMPLATES: &str = include_str!("../templates.yaml");
+const WEB: &str = "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 7
+  template:
+    metadata: {labels: {app: web}}
+    spec: {containers: [{name: web, resources: {requests: {cpu: 1, memory: 1Gi}}}]}
+";
+
+fn compare(args: &str, input: &str) -> Outcome {
+    tenon(format!("simulate -f - --compare cluster-autoscaler {args}").trim_end(), input)
+}
+
+fn with_web(templates: &str) -> String {
+    format!("{WEB}---\n{templates}")
+}
+
+fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a Value> {
+    items(list).iter().map(|item| &item[field]).collect()
+}
+
+#[test]
+fn the_baseline_comes_second_is_called_a_model_and_prints_its_default_groups() {
+    let [outcome, again] = [(); 2].map(|()| compare("-o json", WEB));
+    assert_eq!(outcome.stdout, again.stdout);
+    assert!(outcome.stderr.contains("assuming default node groups"), "{outcome:?}");
+    let runs = &outcome.json()["runs"];
+    assert_eq!(column(runs, "autoscaler"), ["tenon", "cluster-autoscaler"]);
+    assert_eq!(column(runs, "model"), [false, true]);
+    assert_eq!(column(runs, "pendingAtEnd"), [0, 0]);
+    assert!(column(&runs[1]["nodeGroups"], "name").contains(&&runs[1]["nodes"][0]["nodeGroup"]));
+
+    let text = compare("", WEB).stdout;
+    assert!(text.contains("Cluster Autoscaler (model)") && text.contains("node groups:"), "{text}");
+}
+
+#[test]
+fn each_run_logs_its_launches_with_reasons() {
+    for run in items(&compare("-o json", WEB).json()["runs"]) {
+        let launch = &run["decisions"][0];
+        let reason = launch["reason"].as_str().unwrap();
+        assert_eq!(launch["action"], "launch");
+        assert!(
+            reason.contains(run["nodes"][0]["instanceType"].as_str().unwrap()) && reason.contains(" pod"),
+            "{reason}"
+        );
+    }
+}
+
+#[test]
+fn templates_as_the_catalog_hold_both_sides_to_the_same_machines() {
+    let result = compare("--catalog templates.yaml -o json", WEB).json();
+    for run in items(&result["runs"]) {
+        assert_eq!(column(&run["nodes"], "instanceType"), ["c5.xlarge"; 3]);
+        assert_eq!(column(&run["nodes"], "zone"), ["lab-1"; 3]);
+        assert_eq!(run["finalCostPerHour"], 0.51);
+    }
+    assert_eq!(column(&result["runs"][1]["nodeGroups"], "name"), ["compute", "memory"]);
+}
+
+#[test]
+fn templates_among_the_manifests_give_groups_with_their_own_sizes() {
+    let outcome = compare("-o json", &with_web(&TEMPLATES.replace("max-count: \"10\"", "max-count: \"1\"")));
+    assert!(outcome.stderr.contains("give them as --catalog too"), "{outcome:?}");
+    let mut types =
+        column(&outcome.json()["runs"][1]["nodes"], "instanceType").into_iter().cloned().collect::<Vec<_>>();
+    types.sort_by_key(Value::to_string);
+    assert_eq!(types, ["c5.xlarge", "r5.2xlarge"]);
+}
+
+#[test]
+fn templates_without_the_grouping_key_make_zero_groups() {
+    let outcome = compare("-o json", &with_web(&TEMPLATES.replace("Key: group", "Key: team")));
+    assert!(outcome.stderr.contains("zero node groups: no template has the label \"team\""), "{outcome:?}");
+    let baseline = &outcome.json()["runs"][1];
+    assert_eq!((&baseline["nodeGroups"], &baseline["pendingAtEnd"]), (&json!([]), &json!(7)));
+}
+
+#[test]
+fn a_configuration_outside_a_config_map_regroups_the_templates() {
+    let config = "readNodesFrom: configmap\nnodegroups: {fromNodeLabelKey: topology.kubernetes.io/zone}";
+    let result = compare("-o json", &with_web(&format!("{TEMPLATES}---\n{config}"))).json();
+    assert_eq!(column(&result["runs"][1]["nodeGroups"], "name"), ["lab-1"]);
+}
+
+#[test]
+fn bad_templates_are_refused_by_name() {
+    for (from, to, expected) in [
+        ("c5.xlarge", "c5.huge", "no on-demand price"),
+        ("max-count: \"10\"", "max-count: many", "not a number of nodes"),
+        ("max-count: \"10\"", "min-count: \"2\"", "desired-count 0 is not between"),
+        ("readNodesFrom: configmap", "readNodesFrom: cluster", "not read from a cluster"),
+        ("Key: group", "Key: group, fromNodeAnnotationKey: group", "exactly one of"),
+        ("metadata: {name: kwok-provider-templates}", "metadata: {name: other}", "not the ConfigMap"),
+        ("cpu: 3500m", "cpu: lots", "data.templates of ConfigMap"),
+    ] {
+        let outcome = compare("", &with_web(&TEMPLATES.replace(from, to)));
+        assert!(outcome.status == Some(2) && outcome.stderr.contains(expected), "{to}: {outcome:?}");
+    }
+}
+
+#[test]
+fn a_page_that_cannot_be_written_is_refused_before_the_run() {
+    for path in ["no/such/folder.html", "cases"] {
+        let outcome = compare(&format!("--html {path}"), WEB);
+        assert!(outcome.status == Some(2) && outcome.stderr.contains(path), "{outcome:?}");
+    }
+}
