@@ -52,8 +52,9 @@ pub(super) fn decisions(notices: &[(Timestamp, Notice)], start: Timestamp) -> Ve
         match log.last_mut().filter(|last| is_standing && (last.at, last.verb, &last.reason) == (at, verb, &reason)) {
             Some(last) => last.others += 1,
             None => {
-                let subject = key.map(ToString::to_string).unwrap_or_default();
-                log.push(Decision { at, verb, subject, others: 0, reason });
+                let mut claims = field(notice, "nodeclaims").split(',');
+                let subject = key.map_or_else(|| claims.next().unwrap_or_default().into(), ToString::to_string);
+                log.push(Decision { at, verb, subject, others: claims.filter(|_| key.is_none()).count(), reason });
             }
         }
     }
@@ -70,9 +71,10 @@ fn judge<'a>(notice: &'a Notice, plans: &mut FxHashMap<&'a Name, &'a Notice>) ->
         }
         (_, "launched nodeclaim") => return Some((Verb::Launch, launch_reason(notice, plans.remove(name?)))),
         (_, "deleting nodeclaim") => return removal_reason(notice).map(|reason| (Verb::Remove, reason)),
+        (_, "disrupting node(s)") => return Some((Verb::Remove, disruption_reason(notice))),
         (Some("TriggeredScaleUp"), _) => Verb::Launch,
         (Some("ScaleDown"), _) => Verb::Remove,
-        (Some("ScaleDownBlocked" | "DisruptionBlocked" | "Unconsolidatable"), _) => Verb::Keep,
+        (Some("ScaleDownBlocked" | "DisruptionBlocked" | "Unconsolidatable" | "DisruptionRolledBack"), _) => Verb::Keep,
         (Some("InsufficientCapacityError" | "FailedToScaleUpGroup"), _) => Verb::Shortage,
         (Some("FailedScheduling"), _) => Verb::Pending,
         // The removal that follows says the same.
@@ -97,6 +99,15 @@ fn launch_reason(launch: &Notice, plan: Option<&Notice>) -> String {
         reason += &format!(", in place of {planned}");
     }
     reason
+}
+
+fn disruption_reason(notice: &Notice) -> String {
+    let details = [("instance-types", "replaced by"), ("pods", "pods to move:"), ("saving", "saves")];
+    let details = details.into_iter().filter_map(|(name, words)| match field(notice, name) {
+        "" | "0" => None,
+        value => Some(format!("; {words} {}", value.replace(',', ", "))),
+    });
+    [field(notice, "reason").to_owned()].into_iter().chain(details).collect()
 }
 
 /// `None` for a claim that never had a machine: its shortage is in the log.

@@ -155,7 +155,7 @@ impl Driver {
                 }
                 Effect::Notice(notice) => {
                     env.record(|| Happening::Said(notice.clone()));
-                    self.notices.extend((notice.severity > Severity::Debug).then(|| (env.now(), notice)));
+                    self.notices.extend(is_worth_keeping(&notice).then(|| (env.now(), notice)));
                     continue;
                 }
             };
@@ -265,6 +265,13 @@ impl Driver {
     fn send(&self, env: &mut Env, at: Timestamp, step: Step) {
         env.at(at, Event::Driver(DriverEvent { life: self.life, step }));
     }
+}
+
+/// Of the debug messages, only those that say why a node stays.
+fn is_worth_keeping(notice: &Notice) -> bool {
+    let is_about_claim = notice.object.as_ref().is_some_and(|object| object.kind == Kind::NodeClaim);
+    notice.severity > Severity::Debug
+        || (is_about_claim && matches!(notice.event, Some("DisruptionBlocked" | "Unconsolidatable")))
 }
 
 fn happens(env: &mut Env, probability: f64) -> bool {

@@ -270,7 +270,7 @@ impl World {
         self.ledger
     }
 
-    /// What the controllers have said, but for debug messages.
+    /// What the autoscaler has said, but for most debug messages.
     pub fn notices(&self) -> &[(Timestamp, Notice)] {
         self.baseline.as_ref().map_or(&self.driver.notices, |baseline| &baseline.notices)
     }
