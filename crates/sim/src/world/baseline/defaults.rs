@@ -77,7 +77,9 @@ impl Designer {
 
 impl Menu {
     fn new(pool: &Arc<NodePool>, catalog: &Catalog) -> Self {
-        let mut own = pool.template.labels.clone();
+        let class = &pool.template.spec.class;
+        let (catalog, mut own) = (catalog.of_class(&class.name), pool.template.labels.clone());
+        own.insert(class.label_key(), class.name.clone());
         own.insert(keys::NODE_POOL, pool.meta.name.clone());
         let (fixed, open): (Vec<_>, Vec<_>) = (pool.template.spec.requirements.iter().cloned())
             .partition(|requirement| catalog.decides(&requirement.key) || own.contains(&requirement.key));

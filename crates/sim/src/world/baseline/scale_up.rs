@@ -278,19 +278,24 @@ fn estimate(
 /// Asks for exactly the group's offering, with the registration delay that Tenon's nodes have.
 fn launch_request(env: &mut Env, group: &NodeGroup) -> CloudRequest {
     let name = env.generate_pod_name(&"".into(), &group.name);
-    let pool = group.labels().get(keys::NODE_POOL).map(|pool| (keys::NODE_POOL, pool));
-    let labels: Labels = pool.into_iter().chain([(NodeGroup::LABEL, &*group.name)]).collect();
+    let pool = pool_behind(&env.store, group);
+    let class = pool.map(|pool| pool.template.spec.class.clone()).unwrap_or_default();
+    let mut labels = Labels::from_iter([(NodeGroup::LABEL, group.name.clone())]);
+    if let Some(pool) = pool {
+        labels.insert(keys::NODE_POOL, pool.meta.name.clone());
+        labels.insert(class.label_key(), class.name.clone());
+    }
     let offering = group.offering.labels.iter().map(|(key, value)| (&**key, &**value));
     let pinned = offering.chain([(keys::INSTANCE_TYPE, group.instance_type())]);
     let requirements = pinned.map(|(key, value)| Requirement::new(key, Operator::In, [value])).collect();
     let claim = NodeClaim {
         meta: Meta { uid: env.store.new_uid(), labels, ..Meta::named("", name) },
-        spec: ClaimSpec { requirements, ..ClaimSpec::default() },
+        spec: ClaimSpec { class, requirements, ..ClaimSpec::default() },
         ..NodeClaim::default()
     };
-    let named = pool_behind(&env.store, group).map(|pool| &pool.template.spec.class.name);
+    let named = &claim.spec.class.name;
     let class = env.store.list(Kind::NodeClass).into_iter().find_map(|object| match object {
-        Object::NodeClass(class) if named.is_none_or(|name| *name == class.meta.name) => Some(class),
+        Object::NodeClass(class) if named.is_empty() || *named == class.meta.name => Some(class),
         _ => None,
     });
     CloudRequest::Launch { claim: Arc::new(claim), class: class.unwrap_or_else(|| Arc::new(NodeClass::default())) }
