@@ -17,11 +17,11 @@ pub fn with_spot_discount(catalog: &Catalog, percent: u8) -> Catalog {
             ..offering.clone()
         }
     };
-    let mut discounted = Catalog::new(catalog.types().iter().map(|listed| {
+    let mut discounted = catalog.map_types(&|listed| {
         let kept = listed.offerings.iter().filter(|own| own.capacity_type != CapacityType::Spot);
         let spot = kept.clone().filter(|own| own.capacity_type == CapacityType::OnDemand).map(as_spot);
-        InstanceType { offerings: kept.cloned().chain(spot).collect(), ..InstanceType::clone(listed) }
-    }));
+        Arc::new(InstanceType { offerings: kept.cloned().chain(spot).collect(), ..InstanceType::clone(listed) })
+    });
     let note = format!("the Scenario puts spot at {percent}% off on-demand");
     discounted.estimate_note = Some(match &catalog.estimate_note {
         Some(listed) => format!("{listed}; instead, {note}"),
@@ -35,7 +35,7 @@ pub(super) fn repriced<'a>(
     catalog: &Catalog,
     changes: impl Iterator<Item = (&'a OfferingSelector, Repricing)> + Clone,
 ) -> Catalog {
-    let mut repriced = Catalog::new(catalog.types().iter().map(|listed| {
+    catalog.map_types(&|listed| {
         let mut instance_type = listed.clone();
         for (index, offering) in listed.offerings.iter().enumerate() {
             for (_, change) in changes.clone().filter(|(selector, _)| selector.matches(&listed.name, &offering.labels))
@@ -45,7 +45,5 @@ pub(super) fn repriced<'a>(
             }
         }
         instance_type
-    }));
-    repriced.estimate_note.clone_from(&catalog.estimate_note);
-    repriced
+    })
 }
