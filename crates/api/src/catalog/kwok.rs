@@ -5,6 +5,7 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 use tenon_model::{CapacityType, Catalog, InstanceType, Name, Offering, Reservation, Resources, keys};
 
+use super::templates::unlisted;
 use super::{KwokProvider, embedded_catalog};
 use crate::decode::Decoder;
 use crate::document::{self, Sink, Value};
@@ -28,7 +29,7 @@ pub fn parse_catalog(text: impl AsRef<[u8]>) -> Result<Catalog> {
 
 fn read(file: &str, parse: impl FnOnce(&mut Sink<'_>) -> Result<()>) -> Result<Catalog> {
     let mut reader = Reader::default();
-    parse(&mut |entry, _| reader.add(entry))?;
+    parse(&mut |entry, _| unlisted(entry)?.into_iter().try_for_each(|entry| reader.add(entry)))?;
     if reader.types.is_empty()
         && let Some(catalog) = reader.provider.catalog(&embedded_catalog())?.filter(|own| !own.types().is_empty())
     {

@@ -116,7 +116,9 @@ impl KwokProvider {
         };
         let (mut decoder, mut templates) = (Decoder::default(), Vec::new());
         document::read(&format!("data.templates of ConfigMap {name:?}"), text.as_bytes(), &mut |object, _| {
-            templates.push(Template::read(&mut decoder, object, prices)?);
+            for node in unlisted(object)? {
+                templates.push(Template::read(&mut decoder, node, prices)?);
+            }
             Ok(())
         })?;
         Ok(Some((config, templates)))
@@ -135,6 +137,12 @@ impl KwokProvider {
         }
         Ok(config)
     }
+}
+
+/// The items of a List that have not been passed on one by one, or else the object itself.
+pub(super) fn unlisted(object: Value<'_>) -> Result<Vec<Value<'_>>> {
+    let is_list = object.get("kind").text().is_ok_and(|kind| kind.is_some_and(|kind| kind.ends_with("List")));
+    if is_list { object.get("items").list(Ok) } else { Ok(vec![object]) }
 }
 
 /// The provider's configuration outside a ConfigMap, as its samples have it. It has no kind.

@@ -41,7 +41,7 @@ fn overview(entries: &[Entry<'_>], axis: &TimeAxis, events: usize) -> Html {
         join([
             chart("Nodes", "booting ones included", "", |own| own.machines),
             chart("Pending pods", "at their peak", "", |own| own.most_pending as f64),
-            chart("Running pods", "without DaemonSets'", "", |own| own.running),
+            chart("Running pods", "DaemonSets left out", "", |own| own.running),
             chart("Evictions", "since the start", "", |own| own.evictions as f64),
         ]),
     );
