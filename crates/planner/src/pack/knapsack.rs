@@ -76,6 +76,22 @@ impl Knapsack {
         (best.0, merged(filling))
     }
 
+    /// No filling of `room` is worth more than this, whatever the `weights` are.
+    pub fn ceiling(
+        &mut self,
+        room: &[f64],
+        weights: &[f64],
+        usable: &[usize],
+        classes: &[Class],
+        values: &[f64],
+    ) -> f64 {
+        self.work += usable.len();
+        self.scarcity.splice(.., weights.iter().zip(room).map(|(weight, room)| weight / room.max(1e-6)));
+        let load =
+            |class: usize| classes[class].size.iter().zip(&self.scarcity).map(|(size, rate)| size * rate).sum::<f64>();
+        usable.iter().map(|&class| values[class] / load(class)).fold(0.0, f64::max)
+    }
+
     /// Drops the candidates that no longer fit. Returns the one with most value for the scarce room that it takes, and
     /// the one that would add most if nothing followed it, each with a number of pods.
     fn weigh(&mut self, classes: &[Class], weights: &[f64], tally: &Tally) -> Option<((usize, u32), (usize, u32))> {

@@ -9,6 +9,7 @@ mod exact;
 mod keep;
 mod knapsack;
 mod merge;
+mod parts;
 mod relaxation;
 mod shelf;
 mod simplex;
@@ -80,8 +81,8 @@ impl Budget {
         match effort {
             Effort::Quick => Self { rows: 24, work: 500_000, exact_work: 10_000, retries: 0 },
             Effort::Normal => Self {
-                rows: (30 + pods / 500).min(64),
-                work: (1_000_000 + 200 * pods).min(8_000_000),
+                rows: (30 + pods / 500).min(48),
+                work: (1_000_000 + 200 * pods).min(4_000_000),
                 exact_work: 200_000,
                 retries: 3,
             },
@@ -102,26 +103,28 @@ pub fn pack_with_hosts<'a>(
     quotas: &mut [i64],
     effort: Effort,
 ) -> Vec<Bin<'a>> {
-    let counts: Vec<u32> = lots.iter().map(|lot| lot.count).collect();
-    let budget = Budget::new(effort, counts.iter().map(|&count| count as usize).sum());
     let all_quotas = [quotas, &vec![1; hosts.len()][..]].concat();
-    let solve = |items: Vec<Item<'a>>| {
-        let items = undominated(&[hosts.clone(), items].concat(), lots, &counts);
-        let bins = Dive::new(&items, lots, counts.clone(), &all_quotas, &mut Knapsack::default()).run(budget);
+    let solve = |items: &[Item<'a>], counts: Vec<u32>| {
+        let budget = Budget::new(effort, counts.iter().map(|&count| count as usize).sum());
+        let items = undominated(items, lots, &counts);
+        let bins = Dive::new(&items, lots, counts, &all_quotas, &mut Knapsack::default()).run(budget);
         let mut left = remainder(&bins, &all_quotas);
         merge::merge(bins, &items, lots, &mut left)
     };
     let affordable = || items.iter().copied().filter(|item| item.is_within(quotas));
 
     // Most limits are far away, and the problem is much smaller without them.
-    let mut bins = solve(affordable().map(|item| Item { draws: &[], ..item }).collect());
+    let unlimited: Vec<Item> =
+        hosts.iter().copied().chain(affordable().map(|item| Item { draws: &[], ..item })).collect();
+    let mut bins: Vec<Bin> = parts::parts(lots).flat_map(|counts| solve(&unlimited, counts)).collect();
     for bin in &mut bins {
         if let Ok(index) = items.binary_search_by_key(&bin.item.offer, |item| item.offer) {
             bin.item = items[index];
         }
     }
     if !are_within(&bins, &all_quotas) {
-        bins = solve(affordable().collect());
+        let limited: Vec<Item> = hosts.iter().copied().chain(affordable()).collect();
+        bins = solve(&limited, lots.iter().map(|lot| lot.count).collect());
     }
     quotas.copy_from_slice(&remainder(&bins, &all_quotas)[..quotas.len()]);
     bins

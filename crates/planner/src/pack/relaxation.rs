@@ -148,13 +148,16 @@ impl<'m, 'a> Master<'m, 'a> {
                 if wakes[index] > round {
                     continue;
                 }
+                let cost = self.simplex.reduced_cost(&self.blanks[index]);
+                let aboard: f64 = kind.aboard.iter().map(|&(class, count)| values[class] * f64::from(count)).sum();
+                if aboard + knapsack.ceiling(&kind.room, &weights[index], &kind.classes, &model.classes, &values) < cost
+                {
+                    continue;
+                }
                 let (value, filling) =
                     knapsack.fill(&kind.room, &mut weights[index], &kind.classes, &model.classes, &values, noise);
-                let value =
-                    value + kind.aboard.iter().map(|&(class, count)| values[class] * f64::from(count)).sum::<f64>();
-                let cost = self.simplex.reduced_cost(&self.blanks[index]);
                 let longest = if kind.items[0].is_running { 1.0 } else { 12.0 };
-                wakes[index] = round + 1 + ((1.0 - value / cost) * 100.0).clamp(0.0, longest) as usize;
+                wakes[index] = round + 1 + ((1.0 - (aboard + value) / cost) * 100.0).clamp(0.0, longest) as usize;
                 let pattern = Pattern { kind: index, filling };
                 if self.simplex.reduced_cost(&self.column(&pattern)) < -1e-6 * cost {
                     self.add(pattern);
