@@ -184,8 +184,12 @@ impl Search<'_, '_> {
         let budget = self.seen.len() + self.trials;
         while let Some(best) = self.best.clone() {
             let mut neighbours = self.neighbours(&best, most).into_iter();
-            let improved = neighbours
-                .any(|removed| self.seen.len() < budget && self.evaluate(removed).is_some_and(|gain| gain > best.gain));
+            // A gain that is higher by a rounding error does not replace the best, and must not count as progress.
+            let improved = neighbours.any(|removed| {
+                self.seen.len() < budget
+                    && self.evaluate(removed).is_some()
+                    && self.best.as_ref().is_some_and(|now| now.gain > best.gain)
+            });
             if !improved {
                 return;
             }
