@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use tenon_model::{
     DaemonSet, Kind, Name, Node, NodeClaim, NodeClass, NodePool, Object, ObjectKey, Pod, VolumeAttachment, Workload,
     WorkloadKind, keys,
@@ -47,50 +48,58 @@ stored! {
     VolumeClaim VolumeClaim
 }
 
-/// The keys of the objects that share a value.
-#[derive(Default)]
-struct Index(BTreeMap<Name, BTreeSet<ObjectKey>>);
+/// The objects that share a value, in order of namespace and name.
+struct Index<T>(FxHashMap<Name, BTreeMap<ObjectKey, Arc<T>>>);
 
-impl Index {
-    fn update<T: Stored>(&mut self, delta: &Delta, value_of: impl Fn(&T) -> Option<&Name>) {
+impl<T: Stored> Index<T> {
+    fn new() -> Self {
+        Self(FxHashMap::default())
+    }
+
+    fn update(&mut self, delta: &Delta, value_of: impl Fn(&T) -> Option<&Name>) {
         let [old, new] = [&delta.old, &delta.new].map(|side| {
-            let object = side.as_ref()?;
-            Some((value_of(T::within(object)?)?, object.meta()))
+            let (object, meta) = side.as_ref().and_then(|object| Some((T::within(object)?, object.meta())))?;
+            Some((value_of(object)?, meta.key(), object))
         });
-        if old.map(|(value, _)| value) == new.map(|(value, _)| value) {
-            return;
-        }
-        if let Some((value, meta)) = old
-            && let Some(keys) = self.0.get_mut(value)
-            && keys.remove(&meta.key())
-            && keys.is_empty()
+        if let Some((value, key, _)) = old.filter(|old| new.as_ref().is_none_or(|new| new.0 != old.0))
+            && let Some(objects) = self.0.get_mut(value)
+            && objects.remove(&key).is_some()
+            && objects.is_empty()
         {
             self.0.remove(value);
         }
-        if let Some((value, meta)) = new {
-            self.0.entry(value.clone()).or_default().insert(meta.key());
+        if let Some((value, key, object)) = new {
+            self.0.entry(value.clone()).or_default().insert(key, object.clone());
         }
+    }
+
+    fn look_up<'a>(&'a self, value: Option<&str>) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
+        value
+            .filter(|value| !value.is_empty())
+            .and_then(|value| self.0.get(value))
+            .into_iter()
+            .flat_map(BTreeMap::values)
     }
 }
 
 pub struct Cluster {
     pub store: Store,
-    pods_by_node: Index,
-    attachments_by_node: Index,
-    nodes_by_instance: Index,
-    claims_by_instance: Index,
-    claims_by_pool: Index,
+    pods_by_node: Index<Pod>,
+    attachments_by_node: Index<VolumeAttachment>,
+    nodes_by_instance: Index<Node>,
+    claims_by_instance: Index<NodeClaim>,
+    claims_by_pool: Index<NodeClaim>,
 }
 
 impl Cluster {
     pub fn new(kinds: &[Kind]) -> Self {
         Self {
             store: Store::new(kinds),
-            pods_by_node: Index::default(),
-            attachments_by_node: Index::default(),
-            nodes_by_instance: Index::default(),
-            claims_by_instance: Index::default(),
-            claims_by_pool: Index::default(),
+            pods_by_node: Index::new(),
+            attachments_by_node: Index::new(),
+            nodes_by_instance: Index::new(),
+            claims_by_instance: Index::new(),
+            claims_by_pool: Index::new(),
         }
     }
 
@@ -158,23 +167,23 @@ impl Cluster {
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> {
-        self.look_up(&self.pods_by_node, Some(node))
+        self.pods_by_node.look_up(Some(node))
     }
 
     pub fn attachments_on(&self, node: &str) -> impl Iterator<Item = &Arc<VolumeAttachment>> {
-        self.look_up(&self.attachments_by_node, Some(node))
+        self.attachments_by_node.look_up(Some(node))
     }
 
     pub fn claims_in(&self, pool: &str) -> impl Iterator<Item = &Arc<NodeClaim>> {
-        self.look_up(&self.claims_by_pool, Some(pool))
+        self.claims_by_pool.look_up(Some(pool))
     }
 
     pub fn nodes_at(&self, provider_id: Option<&str>) -> impl Iterator<Item = &Arc<Node>> {
-        self.look_up(&self.nodes_by_instance, provider_id)
+        self.nodes_by_instance.look_up(provider_id)
     }
 
     pub fn claims_at(&self, provider_id: Option<&str>) -> impl Iterator<Item = &Arc<NodeClaim>> {
-        self.look_up(&self.claims_by_instance, provider_id)
+        self.claims_by_instance.look_up(provider_id)
     }
 
     /// The claim's node, if the two have their provider ID to themselves.
@@ -199,15 +208,6 @@ impl Cluster {
 
     fn pair_at(&self, provider_id: Option<&str>) -> Option<(&Arc<NodeClaim>, &Arc<Node>)> {
         only(self.claims_at(provider_id)).zip(only(self.nodes_at(provider_id)))
-    }
-
-    fn look_up<'a, T: Stored + 'a>(
-        &'a self,
-        index: &'a Index,
-        value: Option<&str>,
-    ) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
-        let keys = value.filter(|value| !value.is_empty()).and_then(|value| index.0.get(value));
-        keys.into_iter().flatten().filter_map(|key| self.get(key))
     }
 }
 

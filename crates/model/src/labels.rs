@@ -1,4 +1,5 @@
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::{Operator, Requirement};
@@ -27,8 +28,21 @@ fn is_word(text: &str, inner: &str) -> bool {
 }
 
 /// Labels or annotations: a sorted map that is cheap to clone and share, and slow to change.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Default, Eq, PartialOrd, Ord)]
 pub struct Labels(Arc<[(Name, Name)]>);
+
+/// Replicas share their labels, so most comparisons need not read them.
+impl PartialEq for Labels {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
+
+impl Hash for Labels {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -37,6 +51,11 @@ impl Labels {
 
     /// Like [`Labels::get`], for callers that keep the value.
     pub fn get_name(&self, key: &str) -> Option<&Name> {
+        const MOST_TO_SCAN: usize = 64;
+        // A scan passes over most keys by their length, whereas a search reads the text of each that it visits.
+        if self.0.len() <= MOST_TO_SCAN {
+            return self.0.iter().find(|(candidate, _)| **candidate == *key).map(|(_, value)| value);
+        }
         self.0.binary_search_by(|(candidate, _)| (**candidate).cmp(key)).ok().map(|index| &self.0[index].1)
     }
 

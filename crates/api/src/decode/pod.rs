@@ -33,12 +33,17 @@ impl Decoder {
             toleration.key.as_deref() == Some(keys::RESERVED_TAINT) && toleration.value.is_some()
         });
         let reserved_for = reservations.filter_map(|toleration| toleration.value).collect();
+        let node = self.name(spec.get("nodeName"))?;
+        if node.is_some() && meta.owner("DaemonSet").is_some() {
+            // Its pin has done its work, and would make every DaemonSet pod a shape of its own.
+            shape.node_affinity = Vec::new();
+        }
         let (mut volume_claims, ephemeral) = self.volumes(spec)?;
         volume_claims.extend(ephemeral.iter().map(|template| template.claim_name(&meta.name)));
         let pod = Pod {
             meta,
             shape: self.interner.shape(shape),
-            node: self.name(spec.get("nodeName"))?,
+            node,
             volume_claims,
             reserved_for,
             status: self.pod_status(status)?,

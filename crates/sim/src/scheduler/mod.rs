@@ -167,6 +167,10 @@ impl Scheduler {
         Candidate { pod: pod.clone(), profile, pin }
     }
 
+    pub fn unpinned_shape(&self, candidate: &Candidate) -> &Arc<PodShape> {
+        &self.profiles[candidate.profile].shape
+    }
+
     /// Counts the pod on the host, whether it fits or not, in place of any pod of that name.
     pub fn bind(&mut self, candidate: &Candidate, host: HostId) {
         let key = candidate.pod.meta.key();

@@ -151,6 +151,8 @@ fn bind(scheduler: &mut Scheduler, env: &mut Env, candidate: &Candidate, host: H
     scheduler.bind(candidate, host);
     drop(env.store.edit_pod(&target(Kind::Pod, &candidate.pod.meta), |pod| {
         pod.node = scheduler.name_of(host).cloned();
+        // As when a bound pod is read from an API server.
+        pod.shape = scheduler.unpinned_shape(candidate).clone();
         (pod.status.unschedulable, pod.status.nominated_node) = (false, None);
     }));
 }
