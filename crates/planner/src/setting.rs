@@ -50,7 +50,8 @@ impl Setting {
         let mut daemon_sets = cluster.daemon_sets.clone();
         daemon_sets.retain(|set| !set.meta.is_deleting() && !set.template.shape.has_resource_claims);
         daemon_sets.sort_by_key(|set| set.meta.key());
-        let samples = supply::daemon_pods(&daemon_sets, &cluster.pods);
+        let daemon_pods: Vec<&Pod> = cluster.pods.iter().map(Arc::as_ref).filter(|pod| pod.is_daemon()).collect();
+        let samples = supply::daemon_pods(&daemon_sets, &daemon_pods);
 
         let pods: Vec<&Arc<Pod>> = movable.iter().chain(staying.iter().map(|&(_, pod)| pod)).chain(&samples).collect();
         let storage = Storage::new(cluster, catalog, pods.iter().map(|&pod| &**pod));
@@ -66,7 +67,7 @@ impl Setting {
         let axes = Axes::new(requests, storage.drivers.clone());
         let supply = Supply::new(&market, &daemons, &axes, &storage);
 
-        let (awaited, expected_daemons) = awaited_daemons(&hosts, &daemons, &staying);
+        let (awaited, expected_daemons) = awaited_daemons(&hosts, &index, &daemons, &daemon_pods);
         let room = |(host, awaited): (&Host, &Resources)| {
             let listed = host.labels.get(keys::INSTANCE_TYPE).and_then(|name| catalog.get(name));
             let mut room = host.allocatable.clone();
@@ -128,11 +129,13 @@ fn staying<'p>(problem: &'p Problem, movable: &[Arc<Pod>], hosts: &HostIndex) ->
 /// What each host must keep free for DaemonSet pods that are not on it yet, and the host and group of those pods.
 fn awaited_daemons(
     hosts: &[Host],
+    index: &HostIndex,
     daemons: &[Daemon],
-    staying: &[(usize, &Arc<Pod>)],
+    daemon_pods: &[&Pod],
 ) -> (Vec<Resources>, Vec<(usize, usize)>) {
     let mut running: Vec<Vec<&Pod>> = vec![Vec::new(); hosts.len()];
-    staying.iter().filter(|(_, pod)| pod.is_daemon()).for_each(|&(host, pod)| running[host].push(pod));
+    let bound = daemon_pods.iter().filter(|pod| !pod.is_terminal()).filter_map(|&pod| Some((index.of(pod)?, pod)));
+    bound.for_each(|(host, pod)| running[host].push(pod));
     let mut expected = Vec::new();
     let awaited = hosts.iter().zip(&running).enumerate().map(|(index, (host, running))| {
         let mut awaited = Resources::default();

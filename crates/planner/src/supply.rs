@@ -23,9 +23,9 @@ pub struct Daemon {
 }
 
 /// A pod like those that the DaemonSet would start on a new node.
-pub fn daemon_pods(sets: &[Arc<DaemonSet>], pods: &[Arc<Pod>]) -> Vec<Arc<Pod>> {
+pub fn daemon_pods(sets: &[Arc<DaemonSet>], pods: &[&Pod]) -> Vec<Arc<Pod>> {
     let mut newest: FxHashMap<(&str, &str), &Pod> = FxHashMap::default();
-    for pod in pods {
+    for &pod in pods {
         if let Some(owner) = pod.meta.owner("DaemonSet") {
             let known = newest.entry((&pod.meta.namespace, &owner.name)).or_insert(pod);
             if (pod.meta.created, &pod.meta.name) > (known.meta.created, &known.meta.name) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use tenon_model::{Kind, NodeClaim, NodePool, Object, ObjectKey, Pod, Resources, Snapshot, WorkloadKind};
 use tenon_planner::{Options, Problem, Seat};
 
@@ -96,11 +97,15 @@ impl Control {
 
     /// Everything but the pools, with whatever is marked for deletion shown as deleting.
     fn snapshot(&self) -> Snapshot {
+        // By address, since reading every pod's name costs as much as the rest of the snapshot.
+        let seated = self.seating.seated().filter_map(|(demand, _)| self.cluster.pod(&demand.pod.meta.key()));
+        let seated: FxHashSet<*const Pod> = seated.map(Arc::as_ptr).collect();
         let kinds = self.kinds.iter().filter(|kind| **kind != Kind::NodePool);
         let objects = kinds.flat_map(|kind| self.cluster.store.all(*kind)).filter_map(|object| {
             let (mut shown, is_leaving) = match object {
-                Object::Pod(pod) if pod.node.is_none() || pod.is_terminal() || self.has_seat(pod) => return None,
-
+                Object::Pod(pod) if pod.node.is_none() || pod.is_terminal() || seated.contains(&Arc::as_ptr(pod)) => {
+                    return None;
+                }
                 Object::NodeOverlay(overlay) if validate_overlay(overlay).is_err() => return None,
                 Object::NodeClaim(claim) if !self.settings.serves(&claim.spec.class) => return None,
                 Object::NodeClaim(claim) => {
@@ -115,9 +120,5 @@ impl Control {
             Some(shown)
         });
         objects.chain(self.provisioner.uncreated().map(|claim| Object::NodeClaim(self.as_expected(claim)))).collect()
-    }
-
-    fn has_seat(&self, pod: &Pod) -> bool {
-        self.seating.host_of(&pod.meta.key()).is_some()
     }
 }
