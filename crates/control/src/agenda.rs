@@ -13,13 +13,18 @@ pub enum Task {
     Claim(Name),
     /// A node that no claim answers for.
     Node(Name),
+    /// Before anything is bought for the pods of a command that has failed.
+    Commands,
     Provision,
+    Surge(ObjectKey),
     Evict(ObjectKey),
     ForceDelete(ObjectKey),
     Pool(Name),
     Overlays,
     CollectInstances,
     Tolerations,
+    /// Late, so that it is in no other task's way.
+    Disrupt,
     Reminders,
 }
 

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Kind, Node, NodeClaim, NodePool, Object, Pod, VolumeAttachment, keys};
+use tenon_model::{Kind, Node, NodeClaim, NodePool, Object, Pod, PodDisruptionBudget, VolumeAttachment, keys};
 
 use crate::Control;
 use crate::agenda::Task;
 use crate::cluster::Stored;
+use crate::lifecycle::DO_NOT_DISRUPT;
 use crate::placement::{Host, is_reserved};
 use crate::pool::hash_version;
 use crate::protocol::Change;
@@ -83,18 +84,31 @@ impl Control {
             Object::NodePool(pool) => self.pool_changed(pool, &Sides::of(delta)),
             Object::NodeClass(_) => {
                 self.wake_pools();
+                self.hasten_disruption();
                 self.reconsider_unplaced();
             }
             Object::VolumeAttachment(attachment) => self.attachment_changed(attachment),
             Object::NodeOverlay(_) => {
                 self.agenda.wake(Task::Overlays);
                 self.reconsider_unplaced();
+                self.hasten_disruption();
+            }
+            Object::PodDisruptionBudget(_) => {
+                let sides = Sides::<PodDisruptionBudget>::of(delta);
+                if sides
+                    .differ_in(|own| (own.disruptions_allowed == Some(0), &own.selector, own.always_allows_unhealthy))
+                {
+                    self.reconsider_disruption();
+                }
             }
             Object::CapacityBuffer(buffer) => self.agenda.wake(Task::Buffer(buffer.meta.key())),
             Object::PodTemplate(_) | Object::Deployment(_) | Object::ReplicaSet(_) | Object::StatefulSet(_) => {
                 self.wake_buffers(Some(object));
             }
-            _ => self.reconsider_unplaced_later(),
+            _ => {
+                self.reconsider_unplaced_later();
+                self.reconsider_disruption();
+            }
         }
     }
 
@@ -106,6 +120,7 @@ impl Control {
         self.review_demand(&key, sides.new);
         if sides.new.is_none() {
             self.force_deleted.remove(&pod.meta.uid);
+            self.forget_surge(&key);
         }
         let Some(node) = pod.node.as_ref().and_then(|name| self.cluster.node(name)).cloned() else { return };
         if self.cluster.is_node_leaving(&node) {
@@ -114,6 +129,25 @@ impl Control {
         if sides.differ_in(|pod| (&pod.node, pod.is_active(), &pod.meta.labels, &pod.shape.requests)) {
             self.reconsider_unplaced_later();
         }
+        self.tenant_changed(pod, &node, sides);
+    }
+
+    fn tenant_changed(&mut self, pod: &Pod, node: &Node, sides: &Sides<Pod>) {
+        let [was, is] =
+            [sides.old, sides.new].map(|side| side.is_some_and(|pod| pod.node.is_some() && pod.is_active()));
+        if was != is {
+            // A list shows pods that were bound long ago.
+            let earlier = pod.status.started.or(pod.meta.created).filter(|at| sides.old.is_none() && *at < self.now);
+            self.note_pod_event(pod, node, earlier.unwrap_or(self.now));
+        } else if sides.differ_in(|pod| (pod.is_reschedulable(), &pod.meta.annotations)) {
+            self.wake_node(node);
+        } else if !sides.differ_in(|pod| (&pod.meta.labels, &pod.shape.requests, pod.status.ready == Some(false))) {
+            return;
+        }
+        if was && !is && !self.cluster.is_node_leaving(node) {
+            self.note_departure();
+        }
+        self.reconsider_disruption();
     }
 
     fn node_changed(&mut self, node: &Arc<Node>, sides: &Sides<Node>) {
@@ -125,6 +159,11 @@ impl Control {
         }
         if sides.differ_in(|node| (&node.meta.labels, &node.taints, &node.allocatable, node.cordoned)) {
             self.reconsider_unplaced_later();
+        }
+        if sides
+            .differ_in(|node| (&node.meta.labels, &node.meta.annotations, &node.taints, node.cordoned, node.is_ready()))
+        {
+            self.reconsider_disruption();
         }
         if let Some((old, new)) = sides.old.zip(sides.new) {
             self.check_barriers(old, new);
@@ -155,12 +194,19 @@ impl Control {
         self.provisioner.confirm_creation(name);
         if sides.new.is_none() {
             self.claim_vanished(claim);
+            self.forget_disruption_of(claim);
             self.unseat_all(&Host::Claim(name.clone()));
         }
         if sides.differ_in(|claim| (&claim.status.provider_id, claim.meta.is_deleting(), claim.is_registered())) {
             self.instance_changed(claim.status.provider_id.as_deref());
             self.recount_pool_of(&claim.meta);
             self.reconsider_unplaced();
+        }
+        if sides.differ_in(|claim| claim.meta.is_deleting()) {
+            self.agenda.wake(Task::Commands);
+        }
+        if sides.differ_in(|claim| (&claim.status.conditions, claim.meta.annotations.get(DO_NOT_DISRUPT))) {
+            self.reconsider_disruption();
         }
         if sides.differ_in(NodeClaim::is_initialized) {
             self.wake_buffers(None);
@@ -173,7 +219,7 @@ impl Control {
     }
 
     /// Wakes all that shares a provider ID, after a claim or a node with it came, went or began to go.
-    fn instance_changed(&mut self, provider_id: Option<&str>) {
+    pub(crate) fn instance_changed(&mut self, provider_id: Option<&str>) {
         for claim in self.cluster.claims_at(provider_id).cloned().collect::<Vec<_>>() {
             self.agenda.wake(Task::Claim(claim.meta.name.clone()));
             self.recount_pool_of(&claim.meta);
@@ -192,6 +238,18 @@ impl Control {
         if sides.differ_in(|pool| (&pool.template, &pool.limits, pool.weight, pool.replicas, pool.meta.is_deleting())) {
             self.agenda.wake(Task::Overlays);
             self.reconsider_unplaced();
+        }
+        if sides.differ_in(|pool| {
+            (&pool.template, &pool.disruption, &pool.meta.annotations, &pool.limits, pool.weight, pool.replicas)
+        }) {
+            self.forgive_strikes(&pool.meta.name);
+            self.reassess_claims(Some(&pool.meta.name));
+        }
+    }
+
+    pub(crate) fn wake_claims_at(&mut self, provider_id: &str) {
+        for claim in self.cluster.claims_at(Some(provider_id)) {
+            self.agenda.wake(Task::Claim(claim.meta.name.clone()));
         }
     }
 

@@ -53,4 +53,7 @@ pub enum CloudEvent {
     Catalog(Arc<Catalog>),
     /// The cloud is about to take this instance back.
     Interruption { provider_id: Name },
+    /// The instance is no longer what its node class would launch, or with no reason, it is again. The reason, such as
+    /// `AMIDrift`, goes into the claim's `Drifted` condition. It stands until the next report on the instance.
+    Drift { provider_id: Name, reason: Option<Name> },
 }

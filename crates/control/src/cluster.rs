@@ -42,6 +42,7 @@ stored! {
     NodeOverlay NodeOverlay,
     NodePool NodePool,
     Pod Pod,
+    PodDisruptionBudget PodDisruptionBudget,
     PodTemplate StoredTemplate,
     Service Service,
     VolumeAttachment VolumeAttachment,
@@ -84,6 +85,8 @@ impl<T: Stored> Index<T> {
 
 pub struct Cluster {
     pub store: Store,
+    /// The claims that a disruption command is removing.
+    pub marked: BTreeSet<Name>,
     pods_by_node: Index<Pod>,
     attachments_by_node: Index<VolumeAttachment>,
     nodes_by_instance: Index<Node>,
@@ -95,6 +98,7 @@ impl Cluster {
     pub fn new(kinds: &[Kind]) -> Self {
         Self {
             store: Store::new(kinds),
+            marked: BTreeSet::new(),
             pods_by_node: Index::new(),
             attachments_by_node: Index::new(),
             nodes_by_instance: Index::new(),
@@ -118,6 +122,13 @@ impl Cluster {
 
     pub fn all<'a, T: Stored + 'a>(&'a self) -> impl Iterator<Item = &'a Arc<T>> {
         self.store.all(T::KIND).filter_map(T::within)
+    }
+
+    pub fn in_namespace<'a, T: Stored + 'a>(
+        &'a self,
+        namespace: &Name,
+    ) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
+        self.store.in_namespace(T::KIND, namespace).filter_map(T::within)
     }
 
     pub fn pod(&self, key: &ObjectKey) -> Option<&Arc<Pod>> {
@@ -198,6 +209,11 @@ impl Cluster {
 
     /// Whether the claim is marked for deletion: it takes no pods, and counts against no limit.
     pub fn is_claim_leaving(&self, claim: &NodeClaim) -> bool {
+        self.is_claim_deleting(claim) || self.marked.contains(&claim.meta.name)
+    }
+
+    /// Whether it is leaving for good.
+    pub fn is_claim_deleting(&self, claim: &NodeClaim) -> bool {
         claim.meta.is_deleting() || self.node_of(claim).is_some_and(|node| node.meta.is_deleting())
     }
 

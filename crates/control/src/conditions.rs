@@ -34,6 +34,10 @@ impl<'a> Editor<'a> {
         }
     }
 
+    pub fn remove(&mut self, kind: &str) {
+        self.conditions.0.retain(|held| *held.kind != *kind);
+    }
+
     pub fn set_true(&mut self, kind: &str) {
         self.set(kind, ConditionStatus::True, kind, "");
     }

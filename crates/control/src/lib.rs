@@ -5,7 +5,8 @@
 //!
 //! Inside, `changes` turns each change to an object into the tasks that it concerns, and `agenda` runs them. A task
 //! reads `cluster`, and sends at most one operation through `outbox` before it runs again. The tasks live in `pool`,
-//! `provision`, `placement`, `lifecycle`, `buffer` and `overlay`. None of them needs its memory to survive a restart.
+//! `provision`, `placement`, `lifecycle`, `disruption`, `buffer` and `overlay`. None of them needs its memory to
+//! survive a restart.
 
 mod agenda;
 mod buffer;
@@ -13,6 +14,7 @@ mod changes;
 pub mod cloud;
 mod cluster;
 mod conditions;
+mod disruption;
 mod lifecycle;
 mod notices;
 mod offline;
@@ -33,6 +35,7 @@ use tenon_model::{Kind, Name, ObjectKey, Pod, SignedDuration, Timestamp};
 use agenda::{Agenda, Task, after};
 use cloud::CloudEvent;
 use cluster::Cluster;
+pub use disruption::{DisruptionReason, Outlook, Prospect, Removal, SURGED_POD};
 pub use offline::plan_offline;
 use outbox::{Outbox, Pending, Step};
 use protocol::{Effect, Input, OpId};
@@ -66,6 +69,7 @@ pub struct Control {
     /// The UIDs of pods that a drain's deadline has already deleted.
     force_deleted: BTreeSet<Name>,
     collector: lifecycle::Collector,
+    disruptor: disruption::Disruptor,
 }
 
 impl Control {
@@ -92,6 +96,7 @@ impl Control {
             interruptions: BTreeMap::new(),
             force_deleted: BTreeSet::new(),
             collector: lifecycle::Collector::default(),
+            disruptor: disruption::Disruptor::default(),
         }
     }
 
@@ -107,6 +112,9 @@ impl Control {
             Input::Watch(change) => self.watch(change),
             Input::Cloud(CloudEvent::Catalog(catalog)) => self.catalog_changed(catalog),
             Input::Cloud(CloudEvent::Interruption { provider_id }) => self.interrupt(provider_id),
+            Input::Cloud(CloudEvent::Drift { provider_id, reason }) => {
+                self.provider_drift_reported(provider_id, reason)
+            }
             Input::Done(id, outcome) => self.finish_operation(id, outcome),
             Input::Wake => {}
             Input::Shutdown => {
@@ -149,12 +157,15 @@ impl Control {
             _ if self.stopping => Ok(()),
             Task::Buffer(key) => self.reconcile_buffer(key),
             Task::Overlays => self.reconcile_overlays(),
+            Task::Commands => self.advance_commands(),
             Task::Provision => self.provision(),
+            Task::Surge(pod) => self.start_surge(pod),
             Task::Evict(pod) => self.evict(pod),
             Task::ForceDelete(pod) => self.force_delete(pod),
             Task::Pool(name) => self.reconcile_pool(name),
             Task::CollectInstances => self.collect_instances(),
             Task::Tolerations => self.send_tolerations(),
+            Task::Disrupt => self.disrupt(),
             Task::Reminders => self.repeat_reasons(),
         };
         self.agenda.settle(&task);

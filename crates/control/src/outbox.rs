@@ -31,6 +31,7 @@ pub enum Operation {
     Tolerate(Target, Name),
     Cloud(Task, CloudRequest),
     Solve,
+    Inquire,
 }
 
 #[derive(Default)]
@@ -86,6 +87,7 @@ impl Write {
             Self::CreateClaim(_)
             | Self::CreateNode(_)
             | Self::Tolerate { .. }
+            | Self::Surge { .. }
             | Self::Evict(_)
             | Self::Delete { .. } => None,
         }
@@ -161,6 +163,7 @@ impl Control {
                 }
             }
             (Operation::Solve, Outcome::Solved(plan)) => self.solved(plan),
+            (Operation::Inquire, Outcome::Found(findings)) => self.inquiry_answered(findings),
             (_, outcome) => unreachable!("{id:?} was answered with the wrong kind of outcome: {outcome:?}"),
         }
     }
@@ -168,6 +171,7 @@ impl Control {
     fn record_write(&mut self, write: &Write, reply: Option<Object>) {
         let written = match write {
             Write::CreateClaim(claim) => return self.claim_created(&claim.meta.name, reply),
+            Write::Surge { pod, .. } => return self.surge_answered(pod, None),
             Write::Evict(target) => self.as_deleted(target, None),
             Write::Delete { target, grace_seconds } => {
                 if self.cluster.pod(&target.key).is_some_and(|pod| pod.meta.uid == target.uid) {
@@ -212,6 +216,7 @@ impl Control {
         self.agenda.back_off(task, self.now);
         let object = match (write, error) {
             (Write::CreateClaim(claim), WriteError::Refused(_)) => return self.claim_refused(claim, cause),
+            (Write::Surge { pod, .. }, WriteError::Refused(_)) => return self.surge_answered(pod, Some(cause)),
             (Write::Evict(pod), _) => return self.eviction_failed(pod, cause),
             (Write::Delete { target, .. }, _) => Some(target.clone()),
             _ => edited.map(|object| Target::of(object.kind(), object.meta())),

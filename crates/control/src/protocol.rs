@@ -6,6 +6,7 @@ use tenon_model::{CapacityBuffer, Kind, Name, Node, NodeClaim, NodeOverlay, Node
 use tenon_planner::{Effort, Plan, Problem};
 
 use crate::cloud::{CloudEvent, CloudReply, CloudRequest};
+pub use crate::disruption::{Findings, Inquiry};
 
 /// Pairs an effect with its outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,6 +38,8 @@ pub enum Effect {
     Write(Write),
     Cloud(CloudRequest),
     Solve(Box<Problem>, Effort),
+    /// Answered with [`Inquiry::answer`]. It must not hold up a `Solve`.
+    Inquire(Box<Inquiry>),
     Notice(Notice),
 }
 
@@ -46,6 +49,7 @@ pub enum Outcome {
     Written(Result<Option<Object>, WriteError>),
     Cloud(CloudReply),
     Solved(Plan),
+    Found(Findings),
 }
 
 /// An object as it was read and as it should become. The driver sends the difference as a patch, which fails with
@@ -75,6 +79,12 @@ pub enum Write {
     Tolerate {
         pod: Target,
         toleration: Toleration,
+    },
+    /// Sets [`crate::SURGED_POD`] to the pod's UID in the Deployment's template. Refused unless the Deployment has one
+    /// replica, and rolls out by adding a pod before it takes one away.
+    Surge {
+        deployment: ObjectKey,
+        pod: Target,
     },
     /// Through the Eviction API.
     Evict(Target),

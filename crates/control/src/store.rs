@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tenon_model::{Kind, Object, ObjectKey};
+use tenon_model::{Kind, Name, Object, ObjectKey};
 
 /// One object before and after a change. At least one side is set, and both are the same incarnation.
 pub struct Delta {
@@ -39,6 +39,16 @@ impl Store {
     /// In order of namespace and name.
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
         self.tables.get(&kind).into_iter().flat_map(|table| table.objects.values())
+    }
+
+    pub fn in_namespace<'a>(&'a self, kind: Kind, namespace: &Name) -> impl Iterator<Item = &'a Object> + use<'a> {
+        let (namespace, first) = (namespace.clone(), ObjectKey::new(namespace.clone(), Name::default()));
+        let objects = self.tables.get(&kind).map(|table| table.objects.range(first..)).into_iter().flatten();
+        objects.take_while(move |(key, _)| key.namespace == namespace).map(|(_, object)| object)
+    }
+
+    pub fn count(&self, kind: Kind) -> usize {
+        self.tables.get(&kind).map_or(0, |table| table.objects.len())
     }
 
     pub fn start_list(&mut self, kind: Kind) {

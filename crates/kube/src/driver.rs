@@ -202,6 +202,9 @@ impl Driver {
                 Effect::Write(write) => self.outbox.lane(lane_of(&write)).push_back(Request::Control(op, write)),
                 Effect::Cloud(request) => drop(self.to_cloud.send(ToCloud::Request(op, request))),
                 Effect::Solve(problem, effort) => self.solve(op, problem, effort),
+                Effect::Inquire(inquiry) => {
+                    self.solves.spawn_blocking(move || Input::Done(op, Outcome::Found(inquiry.answer())));
+                }
                 Effect::Notice(notice) => self.announce(notice),
             }
         }

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tenon_api::encode;
+use tenon_control::SURGED_POD;
 use tenon_control::protocol::{Edit, Target, Write, WriteError};
-use tenon_model::{Kind, Meta, Node, Object, ObjectKey, Toleration};
+use tenon_model::{Amount, Kind, Meta, Node, Object, ObjectKey, Toleration};
 
 use crate::cluster::{Failure, JSON_PATCH, MERGE_PATCH};
 use crate::decode::SharedDecoder;
@@ -77,6 +78,7 @@ impl Writer {
             }
             Write::EditNode(edit) => self.edit_node(&edit).await,
             Write::Tolerate { pod, toleration } => self.tolerate(&pod, &toleration).await,
+            Write::Surge { deployment, pod } => self.surge(&deployment, &pod).await,
             Write::Evict(pod) => self.evict(&pod).await,
             Write::Delete { target, grace_seconds } => {
                 let options = json!({"preconditions": {"uid": target.uid}, "gracePeriodSeconds": grace_seconds});
@@ -148,6 +150,25 @@ impl Writer {
         self.read(Kind::Pod, &self.cluster.patch(&path, MERGE_PATCH, &first).await?, false)
     }
 
+    /// The patch names the version that was checked, so the Deployment cannot have changed in between.
+    async fn surge(&self, deployment: &ObjectKey, pod: &Target) -> Written {
+        let path = self.path(Kind::Deployment, deployment);
+        let refusal = |why| WriteError::Refused(format!("Deployment {deployment} {why}"));
+        let stored: Value = match self.cluster.get(&path).await {
+            Err(failure) if failure.is(404) => return Err(refusal("does not exist")),
+            stored => stored?,
+        };
+        if let Some(why) = surge_obstacle(&stored["spec"]) {
+            return Err(refusal(why));
+        }
+        let patch = json!({
+            "metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]},
+            "spec": {"template": {"metadata": {"annotations": {SURGED_POD: pod.uid}}}},
+        });
+        self.cluster.patch(&path, MERGE_PATCH, &patch).await?;
+        Ok(None)
+    }
+
     async fn evict(&self, pod: &Target) -> Written {
         let path = Resource::POD.object(&pod.key);
         let eviction = json!({
@@ -170,6 +191,22 @@ impl Writer {
             return Ok(None);
         }
         self.decoder.decode(kind, reply).map(Some).map_err(WriteError::Unknown)
+    }
+}
+
+/// Why a rollout of the Deployment would not start its new pod before it stops the old one.
+fn surge_obstacle(spec: &Value) -> Option<&'static str> {
+    let rolling = &spec["strategy"]["rollingUpdate"];
+    let amount = |value: &Value| Amount::parse(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    // Kubernetes rounds a percentage of surge up, and one of unavailability down.
+    let adds_first = amount(&rolling["maxSurge"]).is_some_and(|surge| surge.of(1) > 0)
+        && matches!(amount(&rolling["maxUnavailable"]), Some(Amount::Count(0) | Amount::Percent(..100)));
+    if spec["replicas"] != 1 {
+        Some("does not have exactly one replica")
+    } else if spec["paused"] == true {
+        Some("is paused")
+    } else {
+        (!adds_first).then_some("needs the strategy RollingUpdate, with maxSurge above 0 and maxUnavailable below 1")
     }
 }
 

@@ -19,7 +19,7 @@ pub fn disrupted_taint() -> Taint {
 }
 
 /// When `karpenter.sh/do-not-disrupt` stops covering the pod. `Err` holds a value that means nothing.
-fn protection_end(pod: &Pod) -> Result<Option<Timestamp>, &str> {
+pub fn protection_end(pod: &Pod) -> Result<Option<Timestamp>, &str> {
     match pod.meta.annotations.get(DO_NOT_DISRUPT).filter(|_| pod.is_active()) {
         None => Ok(None),
         Some("true") => Ok(Some(Timestamp::MAX)),

@@ -8,7 +8,7 @@ use super::{INITIALIZED, PREREQUISITES, REGISTERED, Sighting, add_finalizer, has
 use crate::Control;
 use crate::conditions::{Editor, Failure};
 use crate::outbox::Step;
-use crate::placement::{SEATS, is_reserved, lift_reservation};
+use crate::placement::{SEATS, add_reservation, is_reserved, lift_reservation};
 use crate::protocol::{Edit, Notice, Severity, Write};
 
 const CONSISTENT: &str = "ConsistentStateFound";
@@ -147,7 +147,9 @@ impl Control {
         if !claim.is_initialized() && obstacle(claim, &updated).is_none() {
             updated.meta.labels.insert(keys::INITIALIZED, "true");
         }
-        if is_reserved(&updated) && !self.keeps_reservation(claim, &updated) {
+        if self.is_held(claim) {
+            add_reservation(claim, &mut updated);
+        } else if is_reserved(&updated) && !self.keeps_reservation(claim, &updated) {
             lift_reservation(&mut updated);
         }
         Edit::between(node, updated).map_or(Ok(()), |edit| self.write(Write::EditNode(edit), warning))

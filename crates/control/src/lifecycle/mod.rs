@@ -12,7 +12,7 @@ use std::sync::Arc;
 use tenon_model::{Kind, Meta, Name, Node, NodeClaim, Owner, SignedDuration, Timestamp};
 
 use crate::Control;
-use crate::agenda::{Backoff, Task, after};
+use crate::agenda::{Backoff, after};
 use crate::cloud::{CloudError, CloudReply, CloudRequest, Instance};
 use crate::conditions::Failure;
 use crate::outbox::{Pending, Step};
@@ -20,8 +20,9 @@ use crate::placement::{Host, is_reserved, lift_reservation};
 use crate::protocol::{Notice, Severity, Write};
 pub use collect::Collector;
 use condemn::Verdict;
-pub use drain::{DO_NOT_DISRUPT, is_protected};
+pub use drain::{DO_NOT_DISRUPT, disrupted_taint, is_protected, protection_end};
 pub use launch::describe_instance;
+pub use terminate::INSTANCE_TERMINATING;
 
 pub const FINALIZER: &str = "karpenter.sh/termination";
 pub const LAUNCHED: &str = "Launched";
@@ -110,7 +111,7 @@ impl Control {
             return self.cluster.node_of(&claim).cloned().map_or(Ok(()), |node| self.open_node(&node));
         }
         let host = Host::Claim(name.clone());
-        if self.cluster.is_claim_leaving(&claim) {
+        if self.cluster.is_claim_deleting(&claim) {
             self.unseat_all(&host);
             return self.terminate_claim(&claim);
         }
@@ -123,10 +124,11 @@ impl Control {
         self.adopt(&claim)?;
         self.launch(&claim)?;
         self.join(&claim)?;
-        // A toleration goes out only for a seat that a restart would find.
-        self.record_seats(&claim, is_open)?;
+        self.follow_command(&claim)?;
+        // A toleration goes out only for a seat that a restart would find, unless a restart would lift the taint.
+        self.record_seats(&claim, is_open || self.disruptor.holds(name))?;
         self.offer_tolerations(&claim);
-        Ok(())
+        self.assess(&claim)
     }
 
     /// Looks after a node that has no claim of its own.
@@ -180,9 +182,7 @@ impl Control {
     pub(crate) fn interrupt(&mut self, provider_id: Name) {
         self.interruptions.retain(|_, at| self.now < after(*at, WARNING_KEPT_FOR));
         self.interruptions.insert(provider_id.clone(), self.now);
-        for claim in self.cluster.claims_at(Some(&provider_id)) {
-            self.agenda.wake(Task::Claim(claim.meta.name.clone()));
-        }
+        self.wake_claims_at(&provider_id);
     }
 
     /// Asks the cloud about a claim's instance, as soon as the last answer allows.

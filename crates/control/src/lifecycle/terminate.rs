@@ -21,7 +21,7 @@ use crate::protocol::{Edit, Notice, Severity, Write};
 const DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 const DRAINED: &str = "Drained";
 const VOLUMES_DETACHED: &str = "VolumesDetached";
-const INSTANCE_TERMINATING: &str = "InstanceTerminating";
+pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
 /// Time for the watch to show a pod that was bound just before the taint.
 const SHORTEST_DRAIN: SignedDuration = SignedDuration::from_secs(5);
 

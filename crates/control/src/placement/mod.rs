@@ -13,10 +13,10 @@ use tenon_model::{Node, ObjectKey, Pod, Resources, SignedDuration, Timestamp, ke
 
 use crate::Control;
 use crate::agenda::after;
-use crate::lifecycle::is_protected;
+use crate::disruption::is_pinned;
 pub use record::{SEATS, encode_seats};
-pub use reserve::{Reservations, daemon_runs_on, is_reserved, lift_reservation};
-pub use seating::{Demand, Host, Seating};
+pub use reserve::{LONGEST_RESERVATION, Reservations, add_reservation, daemon_runs_on, is_reserved, lift_reservation};
+pub use seating::{Class, Demand, Host, Seating};
 
 /// How long a seat on an open host can be kept by kube-scheduler being busy with other seated pods.
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_mins(2);
@@ -34,7 +34,7 @@ impl Control {
         match pod.filter(|pod| pod.is_provisionable() || self.is_displaced(pod)) {
             Some(pod) => {
                 if self.seating.put(pod) {
-                    self.join_batch();
+                    self.find_seat(pod);
                 }
             }
             None => {
@@ -77,6 +77,9 @@ impl Control {
             }
             self.check_room_on(&landed);
         }
+        if planned.is_none() && self.inherit_seat(pod, Some(&landed)).is_some() {
+            self.seating.last_bound = Some(self.now);
+        }
         if let Some(planned) = planned {
             self.seating.remove(&key);
             self.seating.last_bound = Some(self.now);
@@ -106,7 +109,7 @@ impl Control {
             self.seating.unseat(pod);
             self.join_batch();
         }
-        if is_open && self.seating.seated_on(host).next().is_none() {
+        if is_open && self.seating.seated_on(host).next().is_none() && !self.disruptor.expects_pods_on(host) {
             self.seating.clear(host);
         }
     }
@@ -128,7 +131,16 @@ impl Control {
         let node = pod.node.as_ref().and_then(|name| self.cluster.node(name));
         node.is_some_and(|node| self.cluster.is_node_leaving(node))
             && pod.is_reschedulable()
-            && !is_protected(pod, self.now)
+            && !self.is_surging(pod)
+            && (!is_pinned(&self.cluster, pod, self.now) || self.can_surge(pod))
+    }
+
+    /// The successor of an evicted pod has a seat already, and need not wait for a batch.
+    fn find_seat(&mut self, pod: &Pod) {
+        let inherited = if pod.is_provisionable() { self.inherit_seat(pod, None) } else { None };
+        let Some(host) = inherited else { return self.join_batch() };
+        self.seat(&pod.meta.key(), &host);
+        self.check_room_on(&host);
     }
 
     /// The pod of the same class whose seat a stray has in effect taken: on that host, or else, under a spread

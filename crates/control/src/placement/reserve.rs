@@ -17,8 +17,8 @@ use crate::outbox::{Operation, Step};
 use crate::protocol::{Effect, Notice, Severity, Target, Write, WriteError};
 use crate::{Control, Placement};
 
-/// Leaves time for the write, so that the taint is gone 30 s after the node turns Ready.
-const HOLD_WHEN_READY: SignedDuration = SignedDuration::from_secs(28);
+/// Leaves time for the write, so that the taint is on a Ready node for 30 s at most.
+pub const LONGEST_RESERVATION: SignedDuration = SignedDuration::from_secs(28);
 /// In case the node is waiting for a pod that the taint keeps away.
 const HOLD_WHEN_UNREADY: SignedDuration = SignedDuration::from_mins(5);
 /// Each toleration makes kube-scheduler try its pod, so a node that comes up at once gets this long to turn Ready first.
@@ -43,6 +43,12 @@ pub struct Reservations {
 
 pub fn is_reserved(node: &Node) -> bool {
     node.taints.iter().any(|taint| *taint.key == *keys::RESERVED_TAINT)
+}
+
+pub fn add_reservation(claim: &NodeClaim, node: &mut Node) {
+    if !is_reserved(node) {
+        node.taints.push(reservation(&claim.meta.name));
+    }
 }
 
 pub fn lift_reservation(node: &mut Node) {
@@ -78,8 +84,8 @@ impl Control {
 
     /// Taints a node that is being registered, if that helps its pods.
     pub(crate) fn reserve(&self, claim: &NodeClaim, node: &mut Node) {
-        if self.is_reservable(claim, &node.meta.labels) && !is_reserved(node) {
-            node.taints.push(reservation(&claim.meta.name));
+        if self.is_reservable(claim, &node.meta.labels) {
+            add_reservation(claim, node);
         }
     }
 
@@ -209,7 +215,7 @@ impl Control {
             // The kubelet's clock may be off.
             machine.ready_since = Some(since(&node.conditions, READY).unwrap_or(now).max(created).min(now));
         }
-        machine.ready_since.map_or(after(created, HOLD_WHEN_UNREADY), |ready| after(ready, HOLD_WHEN_READY))
+        machine.ready_since.map_or(after(created, HOLD_WHEN_UNREADY), |ready| after(ready, LONGEST_RESERVATION))
     }
 
     /// Not if a DaemonSet that the taint keeps away may have to run before the node's pods can.

@@ -30,7 +30,7 @@ impl Host {
 pub struct Class(u64);
 
 impl Class {
-    fn of(pod: &Pod) -> Self {
+    pub fn of(pod: &Pod) -> Self {
         Self(FxBuildHasher.hash_one((&pod.meta.namespace, &pod.meta.labels, &pod.shape, &pod.volume_claims)))
     }
 }
@@ -48,6 +48,11 @@ impl Demand {
     /// Whether kube-scheduler is trying to bind it.
     pub fn is_waiting(&self) -> bool {
         self.pod.is_provisionable()
+    }
+
+    /// Whether it stands for a CapacityBuffer. No real pod has a colon in its name.
+    pub fn is_buffer(&self) -> bool {
+        self.pod.meta.name.contains(':')
     }
 }
 
@@ -165,6 +170,16 @@ impl Seating {
             });
         }
         pairs
+    }
+
+    /// Uses up one of the host's vacant seats of this class, if it has any.
+    pub fn take_vacancy(&mut self, host: &Host, class: Class) -> bool {
+        let Some(bench) = self.benches.get_mut(host) else { return false };
+        bench.vacant.iter().position(|own| *own == class).map(|index| bench.vacant.swap_remove(index)).is_some()
+    }
+
+    pub fn has_vacancy(&self, host: &Host, wanted: impl Fn(&Class) -> bool) -> bool {
+        self.benches.get(host).is_some_and(|bench| bench.vacant.iter().any(wanted))
     }
 
     pub fn bench_mut(&mut self, host: &Host) -> Option<&mut Bench> {

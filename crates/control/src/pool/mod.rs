@@ -15,6 +15,7 @@ use tenon_model::{
 use crate::Control;
 use crate::agenda::{Task, after};
 use crate::conditions::{Editor, Failure, READY};
+use crate::disruption::DRIFTED;
 use crate::outbox::{Pending, Step};
 use crate::protocol::{Edit, Notice, Severity, Write};
 use hash::template_hash;
@@ -65,11 +66,22 @@ pub fn hash_annotations(pool: &NodePool) -> Labels {
     Labels::from_iter([(HASH, adopted.unwrap_or(&computed)), (HASH_VERSION, VERSION)])
 }
 
+/// Whether the claim was made from another template than the pool's. `None` while the pool's hash is out of date.
+pub fn has_other_template(claim: &NodeClaim, pool: &NodePool) -> Option<bool> {
+    let hashes = claim.meta.annotations.get(HASH).zip(pool.meta.annotations.get(HASH));
+    let are_comparable = hash_version(&pool.meta).is_some() && hash_version(&claim.meta) == hash_version(&pool.meta);
+    match hashes.filter(|(own, wanted)| are_comparable && own != wanted) {
+        Some((_, wanted)) => (hash_annotations(pool).get(HASH) == Some(wanted)).then_some(true),
+        None => Some(false),
+    }
+}
+
 impl Control {
     pub(crate) fn reconcile_pool(&mut self, name: &Name) -> Step {
         let served = self.cluster.pool(name).filter(|pool| self.settings.serves(&pool.template.spec.class));
         let Some(pool) = served.filter(|_| self.market.is_open()).cloned() else { return Ok(()) };
         self.forget_failures_after_edit(&pool);
+        self.report_bad_tuning(&pool);
         self.annotate_hash(&pool)?;
         self.update_pool_status(&pool)?;
         self.keep_replicas(&pool)
@@ -122,6 +134,11 @@ impl Control {
         }
         let is_trying = self.members_of(pool).any(|claim| !claim.is_initialized());
         if is_trying { paused } else { Allowance::One }
+    }
+
+    /// When the first of the pools that are paused may launch again.
+    pub(crate) fn next_pool_retry(&self) -> Option<Timestamp> {
+        self.pools.values().filter_map(|memory| memory.breaker.paused_until(self.now)).min()
     }
 
     /// The pool's claims that count against its limits, including those not yet created.
@@ -230,7 +247,7 @@ impl Control {
         let Some(claim) = self.cluster.claims_in(&pool.meta.name).find(is_foreign).cloned() else { return Ok(()) };
         let mut migrated = NodeClaim::clone(&claim);
         migrated.meta.annotations.insert(HASH_VERSION, VERSION);
-        if claim.status.conditions.get("Drifted").is_none() {
+        if claim.status.conditions.get(DRIFTED).is_none() {
             migrated.meta.annotations = migrated.meta.annotations.merged(&hash_annotations(pool));
         }
         self.edit(Write::EditClaim, &claim, migrated).and(Err(Pending))

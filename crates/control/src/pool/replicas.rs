@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenon_model::{
-    Catalog, ClaimSpec, Kind, Labels, Lifetime, Meta, Name, NodeClaim, NodePool, Operator, Pod, Requirement, Resources,
+    Catalog, ClaimSpec, Kind, Labels, Lifetime, Meta, Name, NodeClaim, NodePool, Operator, Requirement, Resources,
     SignedDuration, keys,
 };
-use tenon_planner::PlannedNode;
+use tenon_planner::{PlannedNode, eviction_cost};
 
 use super::Allowance;
 use crate::Control;
@@ -63,14 +63,6 @@ fn custom_labels(requirements: &[Requirement], catalog: &Catalog) -> Labels {
         Some((key.clone(), value))
     };
     keys.into_iter().filter_map(label).collect()
-}
-
-/// How much evicting the pod counts for.
-fn eviction_cost(pod: &Pod) -> f64 {
-    let stated = pod.meta.annotations.get("controller.kubernetes.io/pod-deletion-cost");
-    let stated = stated.and_then(|cost| cost.parse::<i32>().ok()).unwrap_or(0);
-    (1.0 + f64::from(stated) / f64::from(1 << 27) + f64::from(pod.shape.priority) / f64::from(1 << 25))
-        .clamp(-10.0, 10.0)
 }
 
 impl Control {

@@ -53,6 +53,7 @@ impl Control {
             // A node sized for pods that have gone is too large, but steady churn must not hold up the rest for ever.
             let is_wanted = node.pods.len() == planned || (self.provisioner.was_stale && !node.pods.is_empty());
             if is_wanted && self.charge_pool(&node, &mut usages) {
+                self.note_purchase(&node.pods);
                 self.order_claim(&node);
             } else {
                 is_stale = true;
@@ -71,6 +72,9 @@ impl Control {
             (Some(node), _) => format!("node/{}", node.meta.name),
             (None, Host::Claim(name) | Host::Node(name)) => format!("nodeclaim/{name}"),
         };
+        if pods.iter().any(|pod| pod.is_provisionable()) {
+            self.note_nomination(host);
+        }
         for pod in pods {
             self.seat(&pod.meta.key(), host);
             if pod.is_provisionable() && self.provisioner.nominations.admit(self.now) {
@@ -106,7 +110,7 @@ impl Control {
         true
     }
 
-    fn staying_host(&self, name: &HostName) -> Option<Host> {
+    pub(crate) fn staying_host(&self, name: &HostName) -> Option<Host> {
         if let Some(claim) = &name.claim {
             let is_staying = self.cluster.claim(claim).is_some_and(|claim| !self.cluster.is_claim_leaving(claim));
             return (is_staying || self.provisioner.uncreated.contains_key(claim)).then(|| Host::Claim(claim.clone()));
@@ -116,7 +120,7 @@ impl Control {
     }
 
     /// Adds the node to its pool's usage, if the pool is still the one that was planned with and has room for it.
-    fn charge_pool(&mut self, node: &PlannedNode, usages: &mut BTreeMap<Name, Resources>) -> bool {
+    pub(crate) fn charge_pool(&mut self, node: &PlannedNode, usages: &mut BTreeMap<Name, Resources>) -> bool {
         let is_same =
             |pool: &&Arc<NodePool>| pool.meta.uid == node.pool.meta.uid && pool.template == node.pool.template;
         let Some(pool) = self.cluster.pool(&node.pool.meta.name).filter(is_same).cloned() else { return false };

@@ -59,13 +59,22 @@ impl Control {
 
     /// The name is fixed, so a create whose outcome is unknown can be sent again.
     pub(crate) fn create_claim(&mut self, name: &Name) -> Step {
-        let Some(claim) = self.provisioner.uncreated.get(name).cloned() else { return Ok(()) };
+        let Some(claim) = self.provisioner.uncreated.get(name).filter(|_| !self.disruptor.withholds(name)).cloned()
+        else {
+            return Ok(());
+        };
         let notice = Notice::new(Severity::Info, "created nodeclaim")
             .about(Kind::NodeClaim, &claim.meta)
             .field("nodepool", claim.pool().unwrap_or_default())
             .field("offering", claim.meta.annotations.get(PLANNED_OFFERING).unwrap_or_default())
             .field("pods", self.seating.seated_on(&Host::Claim(name.clone())).count());
         self.write(Write::CreateClaim(claim), [notice])
+    }
+
+    /// Takes back an order that has not been sent.
+    pub(crate) fn cancel_order(&mut self, name: &Name) {
+        self.provisioner.uncreated.remove(name);
+        self.unseat_all(&Host::Claim(name.clone()));
     }
 
     pub(crate) fn claim_created(&mut self, name: &Name, reply: Option<Object>) {
@@ -83,6 +92,7 @@ impl Control {
         let cause = format!("the API server refused a NodeClaim: {cause}");
         self.unseat_all(&Host::Claim(claim.meta.name.clone()));
         self.record_failed_launch(claim, &cause);
+        self.agenda.wake(Task::Commands);
         self.recount_pool_of(&claim.meta);
         if let Some(pool) = self.cluster.pool_of(claim) {
             self.say_once(Notice::new(Severity::Error, cause).about(Kind::NodePool, &pool.meta).event("FailedCreate"));

@@ -63,6 +63,7 @@ impl Control {
         self.agenda.wake(Task::Provision);
         self.agenda.wake(Task::Overlays);
         self.wake_pools();
+        self.reassess_claims(None);
         self.reconsider_unplaced();
     }
 
@@ -107,6 +108,7 @@ impl Control {
         self.await_lists()?;
         if let Some(plan) = self.provisioner.plan.take() {
             self.apply_plan(plan);
+            self.nudge_commands();
             self.wake_buffers(None);
         }
         let closes = |batch: &Batch| {
@@ -124,7 +126,7 @@ impl Control {
         for (pod, host) in self.seating.take_vacancies() {
             self.seat(&pod, &host);
         }
-        let pending = self.pods_to_plan();
+        let pending = self.as_scheduled(self.seating.unseated().map(|demand| &demand.pod));
         if pending.is_empty() {
             return;
         }

@@ -4,26 +4,35 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use tenon_model::{Kind, NodeClaim, NodePool, Object, ObjectKey, Pod, Resources, Snapshot, WorkloadKind};
+use tenon_model::{Catalog, Kind, NodeClaim, NodePool, Object, ObjectKey, Pod, Resources, Snapshot, WorkloadKind};
 use tenon_planner::{Options, Problem, Seat};
 
 use super::market::{allowed_offerings, first_choice, planned_offering};
 use crate::Control;
 use crate::overlay::validate_overlay;
-use crate::placement::{Demand, Host};
+use crate::placement::{Class, Host};
 use crate::pool::Allowance;
 
 impl Control {
     /// The problem of finding room for `pending`, and a sentence for each pool that it leaves out.
     pub(crate) fn problem(&mut self, pending: Vec<Arc<Pod>>) -> (Problem, Vec<String>) {
-        let mut cluster = self.snapshot();
-        let mut left_out = Vec::new();
+        let (mut pools, mut left_out) = (Vec::new(), Vec::new());
         for pool in self.cluster.all::<NodePool>().cloned().collect::<Vec<_>>() {
             match self.allowance(&pool) {
-                Allowance::Any | Allowance::One => cluster.pools.push(pool),
+                Allowance::Any | Allowance::One => pools.push(pool),
                 Allowance::None(why) => left_out.push(format!("NodePool {} is not used: {why}", pool.meta.name)),
             }
         }
+        let (catalog, shortage_ends) = self.market.on_sale(self.now);
+        if let Some(at) = shortage_ends {
+            self.provisioner.retry_at(at);
+        }
+        (Problem { pending, ..self.describe(pools, catalog) }, left_out)
+    }
+
+    /// The cluster and its seats, with these pools to buy from.
+    pub(crate) fn describe(&self, pools: Vec<Arc<NodePool>>, catalog: Arc<Catalog>) -> Problem {
+        let mut cluster = Snapshot { pools, ..self.snapshot() };
         let mut seats = Vec::new();
         for (demand, host) in self.seating.seated() {
             let pod = &demand.pod;
@@ -32,22 +41,18 @@ impl Control {
                 Host::Node(node) => cluster.pods.push(Arc::new(Pod { node: Some(node.clone()), ..Pod::clone(pod) })),
             }
         }
-        let (catalog, shortage_ends) = self.market.on_sale(self.now);
-        if let Some(at) = shortage_ends {
-            self.provisioner.retry_at(at);
-        }
         let options =
             Options { unsteered: !self.is_steering(), claim_requirements: true, ..self.settings.planner.clone() };
-        (Problem { cluster, catalog, pending, seats, options }, left_out)
+        Problem { cluster, catalog, pending: Vec::new(), seats, options }
     }
 
-    /// The pods without seats, with the spread constraints that kube-scheduler will hold them to.
-    pub(super) fn pods_to_plan(&self) -> Vec<Arc<Pod>> {
+    /// The pods with the spread constraints that kube-scheduler will hold them to.
+    pub(crate) fn as_scheduled<'a>(&self, pods: impl Iterator<Item = &'a Arc<Pod>>) -> Vec<Arc<Pod>> {
         let (defaults, mut shapes) = (&self.settings.default_spread, BTreeMap::new());
-        let spread = |demand: &Demand| {
-            let Pod { meta, shape, .. } = &*demand.pod;
+        let spread = |pod: &Arc<Pod>| {
+            let Pod { meta, shape, .. } = &**pod;
             if defaults.0.is_empty() {
-                return demand.pod.clone();
+                return pod.clone();
             }
             let owner = meta.owners.iter().filter(|owner| owner.controller).find_map(|owner| {
                 self.cluster.workload(
@@ -58,11 +63,11 @@ impl Control {
             let peers = owner.map(|owner| &owner.selector);
             let apply = || defaults.apply(shape, (&meta.namespace, &meta.labels), peers, self.cluster.all());
             Arc::new(Pod {
-                shape: shapes.entry((demand.class, peers)).or_insert_with(apply).clone(),
-                ..Pod::clone(&demand.pod)
+                shape: shapes.entry((Class::of(pod), peers)).or_insert_with(apply).clone(),
+                ..Pod::clone(pod)
             })
         };
-        self.seating.unseated().map(spread).collect()
+        pods.map(spread).collect()
     }
 
     /// A claim that has not launched, filled in with what is expected of it.

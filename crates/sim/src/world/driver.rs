@@ -153,6 +153,12 @@ impl Driver {
                     self.send(env, env.in_time(delay), Step::Deliver(solved));
                     continue;
                 }
+                Effect::Inquire(inquiry) => {
+                    let found = Input::Done(op, Outcome::Found(inquiry.answer()));
+                    let delay = self.delay(env);
+                    self.send(env, env.in_time(delay), Step::Deliver(found));
+                    continue;
+                }
                 Effect::Notice(notice) => {
                     env.record(|| Happening::Said(notice.clone()));
                     self.notices.extend(is_worth_keeping(&notice).then(|| (env.now(), notice)));

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use tenon_control::SURGED_POD;
 use tenon_control::protocol::{Edit, Write, WriteError};
 use tenon_model::{
-    ClaimStatus, Kind, Meta, Node, NodeClaim, NodePool, Object, ObjectKey, Pod, SignedDuration, Toleration, keys,
+    ClaimStatus, Kind, Meta, Name, Node, NodeClaim, NodePool, Object, ObjectKey, Pod, SignedDuration, Toleration, keys,
 };
 
 use super::kubelets::not_ready_taint;
@@ -63,6 +64,7 @@ impl Store {
                 })
             }
             Write::Tolerate { pod, toleration } => self.edit_pod(pod, |pod| tolerate(pod, toleration)),
+            Write::Surge { deployment, pod } => self.surge(deployment, &pod.uid),
             Write::Evict(pod) => self.delete(pod, None),
             Write::Delete { target, grace_seconds } => {
                 self.delete(target, grace_seconds.map(|seconds| SignedDuration::from_secs(seconds.into())))
@@ -105,6 +107,16 @@ impl Store {
         };
         object.meta_mut().generation += i64::from(spec_changed);
         self.update(object);
+    }
+
+    fn surge(&mut self, key: &ObjectKey, pod: &Name) -> Written {
+        let mut deployment = match self.get(Kind::Deployment, key) {
+            Some(Object::Deployment(deployment)) if deployment.replicas == 1 => deployment.clone(),
+            _ => return Err(WriteError::Refused(format!("Deployment {key} does not have exactly one replica"))),
+        };
+        Arc::make_mut(&mut deployment).template.annotations.insert(SURGED_POD, pod.clone());
+        self.update(Object::Deployment(deployment));
+        Ok(None)
     }
 
     fn patch(&mut self, read: Object, meta: Option<&Meta>, edit: impl FnOnce(&mut Object)) -> Written {

@@ -4,9 +4,6 @@ use std::str::FromStr;
 
 use tenon_control::Gates;
 
-/// The gates that nothing depends on, so that opening one changes nothing.
-const WITHOUT_EFFECT: [&str; 1] = ["SpotToSpotConsolidation"];
-
 #[derive(Clone, Debug, Default)]
 pub struct FeatureGates {
     pub gates: Gates,
@@ -43,9 +40,6 @@ impl FeatureGates {
             "SpotToSpotConsolidation" => gates.spot_to_spot_consolidation = on,
             "StaticCapacity" => gates.static_capacity = on,
             _ => self.without_effect.push((name.to_owned(), "no gate has this name")),
-        }
-        if on && WITHOUT_EFFECT.contains(&name) {
-            self.without_effect.push((name.to_owned(), "Tenon does not have this feature"));
         }
     }
 }

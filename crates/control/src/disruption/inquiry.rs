@@ -1,0 +1,54 @@
+//! The planner's part in disruption, packed up so that a driver can run it off the controllers' task.
+
+use tenon_model::Name;
+use tenon_planner::{Effort, Kept, Move, Review};
+
+#[derive(Debug)]
+pub(super) enum Question {
+    Replace,
+    Consolidate,
+    Confirm(Vec<Move>),
+}
+
+/// A question about removing nodes. Answering it reads nothing else, and may take a while.
+#[derive(Debug)]
+pub struct Inquiry {
+    pub(super) review: Review,
+    pub(super) question: Question,
+}
+
+/// The answer to an [`Inquiry`].
+#[derive(Debug)]
+pub struct Findings(pub(super) Answer);
+
+#[derive(Debug)]
+pub(super) enum Answer {
+    /// By node.
+    Replacements(Vec<(Name, Result<Move, Kept>)>),
+    Moves {
+        moves: Vec<Move>,
+        considered: Vec<Name>,
+    },
+    /// Each move as it was proposed, and as it is now if it still holds.
+    Confirmations(Vec<(Move, Option<Move>)>),
+}
+
+impl Inquiry {
+    pub fn answer(self) -> Findings {
+        let Self { review, question } = self;
+        Findings(match question {
+            Question::Replace => Answer::Replacements(tenon_planner::replace(&review, Effort::Normal)),
+            Question::Consolidate => Answer::Moves {
+                moves: tenon_planner::consolidate(&review, Effort::Normal),
+                considered: review.candidates.into_iter().map(|candidate| candidate.node).collect(),
+            },
+            Question::Confirm(moves) => {
+                let confirm = |proposed| {
+                    let confirmed = tenon_planner::confirm(&review, &proposed);
+                    (proposed, confirmed)
+                };
+                Answer::Confirmations(moves.into_iter().map(confirm).collect())
+            }
+        })
+    }
+}
