@@ -4,9 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use tenon_control::Prospect;
 use tenon_model::{HourlyPrice, Labels, Name, Resources, keys};
 use tenon_planner::{NodeExplanation, Plan, PodExplanation, Purchase, Reason, Rejection, Whereabouts};
 
+use crate::moves::Fate;
 use crate::plan::named_nodes;
 use crate::text::{counted, dollars};
 
@@ -114,6 +116,8 @@ pub struct NodeReport {
     pub(crate) runners_up: Vec<Machine>,
     pub(crate) ruled_out: Vec<RuledOut>,
     pub(crate) outside_node_pool: Option<OutsidePool>,
+    /// `None` for a planned node.
+    pub(crate) disruption: Option<Fate>,
 }
 
 /// What a node is bought as. Of an existing one, any part may be unknown.
@@ -150,7 +154,7 @@ pub(crate) struct OutsidePool {
 }
 
 impl NodeReport {
-    pub fn new(name: &str, node: &NodeExplanation) -> Self {
+    pub fn new(name: &str, node: &NodeExplanation, prospect: Option<&Prospect>) -> Self {
         let ruled_out = node.rejections.iter().map(|rejection| RuledOut {
             types: rejection.count,
             closest: Machine::from(&rejection.closest),
@@ -172,6 +176,7 @@ impl NodeReport {
             runners_up: node.runners_up.iter().map(Machine::from).collect(),
             ruled_out: ruled_out.collect(),
             outside_node_pool,
+            disruption: prospect.map(Fate::from),
         }
     }
 }

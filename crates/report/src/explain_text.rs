@@ -89,6 +89,10 @@ fn node_head(report: &NodeReport) -> String {
     let mut head = vec![format!("{subject} is {}{overlay}.", report.machine.describe())];
     head.extend((!pods.is_empty()).then(|| format!("It holds {}: {}.", counted(pods.len(), "pod"), some_of(pods))));
     head.push(format!("Type and price: {reason}."));
+    head.extend(report.disruption.as_ref().map(|fate| match fate.stays {
+        true => format!("Why it is still there: {}.", fate.reason),
+        false => format!("Tenon would remove it now: {}.", fate.reason),
+    }));
     lines(head)
 }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 use tenon_model::{Catalog, Labels, Pod, Resources};
-use tenon_planner::{Plan, PlannedNode};
+use tenon_planner::{Placement, Plan, PlannedNode};
 
 /// A plan as `tenon plan -o json` writes it. Fields may be added, never renamed.
 #[derive(Serialize)]
@@ -20,7 +20,7 @@ pub struct PlanReport<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct NewNode<'a> {
+pub(crate) struct NewNode<'a> {
     name: String,
     node_pool: &'a str,
     instance_type: &'a str,
@@ -39,7 +39,7 @@ struct NewNode<'a> {
 }
 
 #[derive(Serialize)]
-struct ExistingNode<'a> {
+pub(crate) struct ExistingNode<'a> {
     name: &'a str,
     #[serde(serialize_with = "pod_names")]
     pods: &'a [Arc<Pod>],
@@ -61,8 +61,7 @@ impl Serialize for PodName<'_> {
 
 impl<'a> PlanReport<'a> {
     pub fn new(plan: &'a Plan, catalog: &'a Catalog) -> Self {
-        let existing =
-            plan.existing.iter().map(|placed| ExistingNode { name: placed.host.as_str(), pods: &placed.pods });
+        let existing = plan.existing.iter().map(ExistingNode::new);
         let unschedulable = plan.unschedulable.iter().flat_map(|group| {
             let reason: Arc<str> = group.reason.to_string().into();
             group.pods.iter().map(move |pod| UnschedulablePod { pod: PodName(pod), reason: reason.clone() })
@@ -78,8 +77,14 @@ impl<'a> PlanReport<'a> {
     }
 }
 
+impl<'a> ExistingNode<'a> {
+    pub(crate) fn new(placed: &'a Placement) -> Self {
+        Self { name: placed.host.as_str(), pods: &placed.pods }
+    }
+}
+
 impl<'a> NewNode<'a> {
-    fn new(name: String, node: &'a PlannedNode) -> Self {
+    pub(crate) fn new(name: String, node: &'a PlannedNode) -> Self {
         Self {
             name,
             node_pool: &node.pool.meta.name,

@@ -7,6 +7,7 @@ use tenon_report::{NodeReport, PodReport, named_nodes, node_text, pod_text};
 
 use crate::failure::Failure;
 use crate::input::InputArgs;
+use crate::outlook::OutlookArgs;
 use crate::output::Format;
 use crate::plan::{RepackArgs, plan_and_warn};
 use crate::planning::PlanningArgs;
@@ -25,10 +26,12 @@ pub enum Subject {
         #[command(flatten)]
         args: Args,
     },
-    /// Why a node has its type and price
+    /// Why a node has its type and price, and why it is still there
     Node {
         /// A Node, a NodeClaim, or a new node as `tenon plan` names it
         name: String,
+        #[command(flatten)]
+        outlook: OutlookArgs,
         #[command(flatten)]
         args: Args,
     },
@@ -54,7 +57,7 @@ pub fn run(subject: Subject) -> Result<(), Failure> {
             let (namespace, name) = name.split_once('/').unwrap_or((&namespace, &name));
             pod(&ObjectKey::new(namespace, name), args)
         }
-        Subject::Node { name, args } => node(&name, args),
+        Subject::Node { name, outlook, args } => node(&name, &outlook, args),
     }
 }
 
@@ -84,7 +87,7 @@ fn pod(key: &ObjectKey, args: Args) -> Result<(), Failure> {
     output.print(&report, || pod_text(&report))
 }
 
-fn node(name: &str, args: Args) -> Result<(), Failure> {
+fn node(name: &str, outlook: &OutlookArgs, args: Args) -> Result<(), Failure> {
     let output = args.output;
     let (problem, plan) = args.plan()?;
     let planned = || named_nodes(&plan).map(|(name, _)| name);
@@ -97,7 +100,8 @@ fn node(name: &str, args: Args) -> Result<(), Failure> {
         let message = format!("there is no Node, NodeClaim or planned node {name:?}");
         return Err(unknown(message, name, known, "the input has no nodes, and the plan adds none"));
     };
-    let report = NodeReport::new(name, &explanation);
+    let prospect = explanation.host.as_ref().and_then(|_| outlook.outlook(&problem, &plan).prospect(name));
+    let report = NodeReport::new(name, &explanation, prospect.as_ref());
     output.print(&report, || node_text(&report))
 }
 

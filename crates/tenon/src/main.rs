@@ -6,6 +6,7 @@ mod compare;
 mod explain;
 mod failure;
 mod input;
+mod outlook;
 mod output;
 mod plan;
 mod planning;

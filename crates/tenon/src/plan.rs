@@ -4,10 +4,11 @@ use std::mem::ManuallyDrop;
 
 use serde::Serialize;
 use tenon_planner::{Effort, Plan, Problem, Repack};
-use tenon_report::{PlanReport, RepackReport, plan_text, repack_text};
+use tenon_report::{MovesReport, PlanReport, RepackReport, moves_text, plan_text, repack_text};
 
 use crate::failure::Failure;
 use crate::input::InputArgs;
+use crate::outlook::OutlookArgs;
 use crate::output;
 use crate::planning::PlanningArgs;
 
@@ -23,6 +24,11 @@ pub struct Args {
     strict: bool,
     #[command(flatten)]
     repack: RepackArgs,
+    /// Also list the nodes that Tenon would remove or replace now, with each move's saving and evictions
+    #[arg(long, conflicts_with = "repack")]
+    consolidate: bool,
+    #[command(flatten)]
+    outlook: OutlookArgs,
     #[command(flatten)]
     planning: PlanningArgs,
 }
@@ -66,6 +72,13 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         return print(args, &repack.plan, text, || RepackReport::new(&repack));
     }
     let plan = ManuallyDrop::new(plan_and_warn(&mut problem));
+    if args.consolidate {
+        let outlook = args.outlook.outlook(&problem, &plan);
+        let pending =
+            |in_full| (!problem.pending.is_empty()).then(|| plan_text(&plan, &problem.catalog, in_full) + "\n");
+        let text = |in_full| pending(in_full).unwrap_or_default() + &moves_text(&outlook, in_full);
+        return print(args, &plan, text, || MovesReport::new(&plan, &problem.catalog, &outlook));
+    }
     print(
         args,
         &plan,

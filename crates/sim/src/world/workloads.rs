@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use tenon_control::SURGED_POD;
 use tenon_model::{
     Concurrency, Kind, Meta, Name, Object, ObjectKey, Owner, Pod, PodPhase, Schedule, SignedDuration, Timestamp,
     Workload, WorkloadKind, format_duration, keys,
@@ -80,6 +81,15 @@ impl Workloads {
     }
 
     pub fn observe(&mut self, env: &mut Env, delta: &Delta) {
+        if let Object::Deployment(edited) = &delta.object
+            && let Some(uid) = edited.template.annotations.get_name(SURGED_POD)
+            && let Some(set) = self.sets.get(&(WorkloadKind::Deployment, edited.meta.key()))
+            && set.workload.template.annotations.get_name(SURGED_POD) != Some(uid)
+        {
+            let mut restarted = set.workload.clone();
+            restarted.template.annotations.insert(SURGED_POD, uid.clone());
+            self.apply(env, restarted);
+        }
         let Object::Pod(pod) = &delta.object else { return };
         let key = pod.meta.owners.iter().find_map(|owner| self.owners.get(&owner.uid));
         let Some(set) = key.and_then(|key| self.sets.get_mut(key)) else { return };

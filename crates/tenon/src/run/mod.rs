@@ -14,6 +14,8 @@ use tenon_kube::{CloudLink, Cluster, Election, Options, RateLimit, Resource};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
+pub use gates::FeatureGates;
+
 use crate::cluster::block_on;
 use crate::failure::Failure;
 use flags::{LogLevel, Provider};

@@ -5,6 +5,7 @@ mod cases;
 mod catalog;
 mod compare;
 mod ec2;
+mod consolidate;
 mod explain;
 mod plan;
 mod scenarios;

@@ -1,6 +1,7 @@
 //! The real controllers, in the simulated cluster.
 
 mod capacity;
+mod disruption;
 mod faults;
 mod launch;
 mod placement;
