@@ -14,7 +14,7 @@ use crate::agenda::{Task, after};
 use crate::conditions::{Editor, since};
 use crate::lifecycle::INITIALIZED;
 use crate::outbox::Step;
-use crate::placement::Host;
+use crate::placement::{Host, SEATS};
 use crate::protocol::{Notice, Severity, Write};
 
 const CONSOLIDATABLE: &str = "Consolidatable";
@@ -122,7 +122,10 @@ impl Control {
     /// Lists the claim as empty or drifted, so that neither has to be searched for.
     fn file_claim(&mut self, claim: &NodeClaim, is_consolidatable: bool, is_drifted: bool) {
         let name = &claim.meta.name;
-        if is_consolidatable && self.cluster.node_of(claim).is_some_and(|node| self.is_empty(claim, node)) {
+        // The replacement of a command that was lost keeps its seats for a minute, in which a new move may use it.
+        let is_spare = claim.meta.annotations.contains(SEATS) && self.last_pod_event(claim).is_none();
+        if is_consolidatable && !is_spare && self.cluster.node_of(claim).is_some_and(|node| self.is_empty(claim, node))
+        {
             self.disruptor.empty.entry(name.clone()).or_insert(self.now);
             self.look_again(Reason::Empty, self.now);
         } else {

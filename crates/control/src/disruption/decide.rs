@@ -19,8 +19,10 @@ use crate::protocol::{Effect, Notice, Severity};
 
 /// A node must stay removable for this long before anything is done to it.
 const VALIDATION: SignedDuration = SignedDuration::from_secs(15);
+/// A search counts on the room of terminating pods that have no longer than this left.
+const GONE_SOON: SignedDuration = SignedDuration::from_mins(1);
 const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(15);
-/// How long drift waits for the replacements of a command that was lost, rather than buying them again.
+/// How long a search waits for the replacements of a command that was lost, rather than buying them again.
 const SPARE_AWAITED_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 /// What a roll's blockers call for.
@@ -108,10 +110,6 @@ impl Control {
             return Ok(());
         }
         self.replace_static_nodes();
-        if let Some(until) = self.spare_awaited_until() {
-            self.look_again(Reason::Drifted, until);
-            return Ok(());
-        }
         self.inquire(Reason::Drifted, Question::Replace)
     }
 
@@ -165,6 +163,10 @@ impl Control {
     }
 
     fn inquire(&mut self, reason: Reason, question: Question) -> Step {
+        if let Some(until) = self.spare_awaited_until().filter(|_| !matches!(question, Question::Confirm(_))) {
+            self.look_again(reason, until);
+            return Ok(());
+        }
         let pools: Vec<Arc<NodePool>> = self.cluster.all().cloned().collect();
         let usable: Vec<_> =
             pools.into_iter().filter(|pool| !matches!(self.allowance(pool), Allowance::None(_))).collect();
@@ -190,7 +192,16 @@ impl Control {
         let is_moot = roll.eligible.is_empty() && !matches!(question, Question::Confirm(_));
         let review = (!is_moot).then(|| survey.review(self.describe(usable, catalog), reason, &roll));
         self.remark(reason, remarks);
-        let Some(review) = review else { return Ok(()) };
+        let Some(mut review) = review else { return Ok(()) };
+        if matches!(question, Question::Consolidate) {
+            // Validation finds out whether they did go in time.
+            let soon = self.now..after(self.now, GONE_SOON);
+            review
+                .problem
+                .cluster
+                .pods
+                .retain(|pod| pod.is_reschedulable() || pod.meta.deleted.is_none_or(|end| !soon.contains(&end)));
+        }
         reopens.into_iter().for_each(|at| self.look_again(reason, at));
         self.agenda.begin_operation(Task::Disrupt);
         self.outbox.send(Effect::Inquire(Box::new(Inquiry { review, question })), Operation::Inquire);

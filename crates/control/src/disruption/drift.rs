@@ -48,7 +48,7 @@ impl Control {
         if !pool.template.spec.requirements.iter().all(|requirement| requirement.allows_node(labels)) {
             causes.push(at_once(REQUIREMENTS));
         }
-        if !is_listed(self.market.listed(), labels) {
+        if !is_listed(self.market.listed().of_node(labels), labels) {
             causes.extend(claim.meta.created.map(|created| (after(created, UNLISTED_AFTER), UNLISTED.into())));
         }
         // Until the cloud has spoken, what it told an earlier process stands.

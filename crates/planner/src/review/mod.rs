@@ -95,12 +95,14 @@ pub fn confirm(review: &Review, planned: &Move) -> Option<Move> {
 pub fn replace(review: &Review, effort: Effort) -> Vec<(Name, Result<Move, Kept>)> {
     let scene = scene(review, &review.candidates);
     let mut bench = Bench::new(review, &scene);
+    let is_doomed = |&host: &usize| bench.is_candidate(host) || !bench.standings[host].is_destination;
+    let doomed: Vec<usize> = (0..bench.standings.len()).filter(is_doomed).collect();
     let mut outcomes = Vec::new();
     for candidate in &review.candidates {
         let Some(host) = bench.candidate(&candidate.node).filter(|&host| bench.is_allowed(&[host])) else { continue };
         let destinations = bench.destinations(|host| !bench.is_candidate(host));
         let outcome = bench.attempt(&[host], destinations, effort).map(|trial| {
-            let holds = landing::holds(&mut bench, &trial, &[]).unwrap_or_default();
+            let holds = landing::holds(&mut bench, &trial, &doomed).unwrap_or_default();
             Move { holds, ..bench.commit(&trial, false) }
         });
         outcomes.push((candidate.node.clone(), outcome));

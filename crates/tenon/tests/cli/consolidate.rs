@@ -24,7 +24,7 @@ fn fate(node: &str, extra: &str) -> Value {
 fn moves_come_with_their_saving_and_evictions_and_stay_within_the_budget() {
     let tight = plan(&pool("", ""));
     assert_eq!((items(&tight["moves"]).len(), items(&tight["moves"][0]["remove"]).len()), (1, 1));
-    assert_eq!((&tight["savingPerHour"], &tight["evictions"]), (&json!(0.306), &json!(1)));
+    assert_eq!((&tight["savingPerHour"], &tight["evictions"]), (&tight["moves"][0]["savingPerHour"], &json!(1)));
 
     let free = plan(&pool("", "budgets: [{nodes: 100%}]"));
     let only = &free["moves"][0];

@@ -92,14 +92,16 @@ fn no_replacement_is_bought_for_a_node_that_cannot_be_tainted() {
 
 #[test]
 fn a_restart_lifts_the_taint_and_uses_the_replacement_that_is_on_its_way() {
-    let mut world = oversized();
-    drift(&mut world);
-    assert!(world.run_until(mins(1), is_replacing));
-    world.restart();
-    world.run_for(secs(5));
-    assert!(is_untouched(&world));
-    world.run_for(mins(3));
-    assert_eq!((launches(&world), world.nodes().len(), world.ledger().evictions), (2, 1, 1));
+    for begin in [drift, |world: &mut World| consolidate(world, |_| {})] {
+        let mut world = oversized();
+        begin(&mut world);
+        assert!(world.run_until(mins(1), is_replacing));
+        world.restart();
+        world.run_for(secs(5));
+        assert!(is_untouched(&world));
+        world.run_for(mins(3));
+        assert_eq!((launches(&world), world.nodes().len(), world.ledger().evictions), (2, 1, 1));
+    }
 }
 
 #[test]
