@@ -88,7 +88,7 @@ fn pod(key: &ObjectKey, args: Args) -> Result<(), Failure> {
 }
 
 fn node(name: &str, outlook: &OutlookArgs, args: Args) -> Result<(), Failure> {
-    let output = args.output;
+    let (output, is_todays) = (args.output, !args.repack.is_asked());
     let (problem, plan) = args.plan()?;
     let planned = || named_nodes(&plan).map(|(name, _)| name);
     let explanation = explain_existing_node(&problem, &plan, name)
@@ -100,7 +100,8 @@ fn node(name: &str, outlook: &OutlookArgs, args: Args) -> Result<(), Failure> {
         let message = format!("there is no Node, NodeClaim or planned node {name:?}");
         return Err(unknown(message, name, known, "the input has no nodes, and the plan adds none"));
     };
-    let prospect = explanation.host.as_ref().and_then(|_| outlook.outlook(&problem, &plan).prospect(name));
+    let prospect =
+        explanation.host.as_ref().filter(|_| is_todays).and_then(|_| outlook.outlook(&problem, &plan).prospect(name));
     let report = NodeReport::new(name, &explanation, prospect.as_ref());
     output.print(&report, || node_text(&report))
 }

@@ -59,6 +59,10 @@ enum Replaced {
 }
 
 impl RepackArgs {
+    pub fn is_asked(&self) -> bool {
+        self.repack.is_some()
+    }
+
     pub fn repack(&self, problem: &Problem) -> Option<Repack> {
         self.repack.map(|replaced| tenon_planner::repack(problem, replaced == Replaced::All, Effort::Normal))
     }

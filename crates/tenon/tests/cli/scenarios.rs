@@ -95,7 +95,10 @@ fn an_event_that_selects_nothing_is_announced() {
 }
 
 fn started(events: &str, more: &str) -> String {
-    let outcome = tenon("simulate -f -", &(with_scenario(&format!("{{events: [{events}]}}")) + more));
+    // Consolidation would start pods too.
+    let pool = "---\n{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: p}, spec: {disruption: {consolidateAfter: Never}, \
+                template: {spec: {nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}}}}}\n";
+    let outcome = tenon("simulate -f -", &(with_scenario(&format!("{{events: [{events}]}}")) + pool + more));
     let line = outcome.stdout.lines().find_map(|line| line.strip_prefix("Waiting: "));
     assert!(outcome.stdout.contains("Pending at the end: 0"), "{outcome:?}");
     line.unwrap().split(' ').next().unwrap().to_owned()
