@@ -191,7 +191,8 @@ impl Control {
         self.await_lists()?;
         let survey = Survey::new(self);
         let broken = survey.member(&claim.meta.name).ok().and_then(|member| survey.promise(member, reason));
-        if let Some(blocker) = broken.filter(|blocker| !blocker.is_momentary()) {
+        let overdraft = || self.overdraft(self.cluster.pool_of(claim)?, reason);
+        if let Some(blocker) = broken.filter(|blocker| !blocker.is_momentary()).or_else(overdraft) {
             self.spare(&claim.meta.name, &blocker.to_string());
             return Ok(());
         }

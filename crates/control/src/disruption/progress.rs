@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_model::{Kind, Name, Node, NodeClaim, SignedDuration};
+use tenon_model::{Kind, Name, Node, NodeClaim, NodePool, SignedDuration};
 
 use super::Reason;
 use super::blocker::Blocker;
@@ -205,25 +205,35 @@ impl Control {
 
     /// Since the command began, a budget's window may have opened or other nodes may have failed.
     fn await_budgets(&self, command: &Command) -> Result<(), Halt> {
-        let mut survey = Survey::new(self);
-        survey.spoken_for.clear();
-        let is_ready = |claim: &Name| survey.member(claim).ok().filter(|member| member.node.is_ready());
         let mut own = BTreeMap::new();
-        for member in command.removed.iter().filter_map(|claim| survey.member(claim).ok()) {
-            own.entry(&member.pool.meta.name).or_insert((member.pool, 0)).1 += 1;
+        for pool in command.removed.iter().filter_map(|claim| self.cluster.pool_of(self.cluster.claim(claim)?)) {
+            own.entry(&pool.meta.name).or_insert((pool, 0)).1 += 1;
         }
         for (pool, count) in own.into_values() {
-            let others = self.disruptor.commands.values().filter(|other| !other.is_committed());
-            let intact = others.flat_map(|other| &other.removed).filter_map(is_ready);
-            let intact = intact.filter(|member| member.pool.meta.name == pool.meta.name).count() as u32;
-            let tally = survey.tally(pool);
-            let (limit, consuming) =
-                (survey.limit(pool, command.reason, tally), tally.consuming.saturating_sub(intact));
-            if consuming > limit.nodes {
-                let halt = if count > limit.nodes { Halt::Failed } else { Halt::Waiting };
-                return Err(halt(Blocker::Budget { reason: command.reason, limit, consuming }.to_string()));
+            if let Some(blocker) = self.overdraft(pool, command.reason) {
+                let is_hopeless = matches!(&blocker, Blocker::Budget { limit, .. } if count > limit.nodes);
+                let halt = if is_hopeless { Halt::Failed } else { Halt::Waiting };
+                return Err(halt(blocker.to_string()));
             }
         }
         Ok(())
+    }
+
+    /// The budget that the pool's nodes exceed, apart from those that other commands can still give back.
+    pub(super) fn overdraft(&self, pool: &NodePool, reason: super::Reason) -> Option<Blocker> {
+        let mut survey = Survey::new(self);
+        survey.spoken_for.clear();
+        let is_intact = |claim: &&Name| {
+            survey.member(claim).is_ok_and(|member| {
+                member.pool.meta.name == pool.meta.name
+                    && member.node.is_ready()
+                    && !self.cluster.is_claim_deleting(member.claim)
+            })
+        };
+        let others = self.disruptor.commands.values().filter(|other| !other.is_committed());
+        let intact = others.flat_map(|other| &other.removed).filter(is_intact).count() as u32;
+        let tally = survey.tally(pool);
+        let (limit, consuming) = (survey.limit(pool, reason, tally), tally.consuming.saturating_sub(intact));
+        (consuming > limit.nodes).then_some(Blocker::Budget { reason, limit, consuming })
     }
 }

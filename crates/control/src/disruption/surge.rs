@@ -10,6 +10,7 @@ use super::command::Command;
 use super::progress::Halt;
 use crate::Control;
 use crate::agenda::Task;
+use crate::lifecycle::is_protected;
 use crate::outbox::Step;
 use crate::protocol::{Notice, Severity, Target, Write};
 
@@ -44,6 +45,7 @@ impl Control {
         };
         pod.meta.annotations.get(SURGE) == Some("true")
             && pod.is_active()
+            && !is_protected(pod, self.now)
             && match self.surge_of(pod) {
                 Some(state) => state != State::Refused,
                 None => deployment_of(pod).is_some() && !self.cluster.in_namespace(&pod.meta.namespace).any(is_sibling),
@@ -56,7 +58,7 @@ impl Control {
     }
 
     pub(crate) fn start_surge(&mut self, key: &ObjectKey) -> Step {
-        let pod = self.cluster.pod(key).filter(|pod| self.surge_of(pod) == Some(State::Wanted));
+        let pod = self.cluster.pod(key).filter(|pod| self.surge_of(pod) == Some(State::Wanted) && self.can_surge(pod));
         let Some((pod, deployment)) = pod.and_then(|pod| Some((pod, deployment_of(pod)?))) else { return Ok(()) };
         let notice = Notice::new(Severity::Info, format!("Rolling out Deployment {deployment} to move this pod"));
         let notice = notice.about(Kind::Pod, &pod.meta).event("Surging");

@@ -9,6 +9,7 @@ use tenon_planner::{Candidate, HostName, PoolTerms, Problem, Review};
 use super::Reason;
 use super::blocker::{Blocker, PodBudgets, annotation_blocker, is_pinned};
 use super::budget::{self, Limit};
+use super::command::{has_reason, is_tainted};
 use super::drift::DRIFTED;
 use super::tuning::minimum_saving;
 use crate::Control;
@@ -82,7 +83,7 @@ impl<'a> Survey<'a> {
 
     /// What keeps the node from going for this reason, budgets apart.
     pub fn blocker(&self, member: Member<'a>, reason: Reason) -> Option<Blocker> {
-        if self.control.cluster.is_claim_leaving(member.claim) || self.spoken_for.contains(&member.claim.meta.name) {
+        if self.is_taken(member.claim, member.node) {
             return Some(Blocker::Leaving);
         }
         let by_policy = if reason == Reason::Drifted { None } else { self.policy_blocker(member, reason) };
@@ -108,8 +109,7 @@ impl<'a> Survey<'a> {
         let members = cluster.claims_in(&pool.meta.name).filter(|claim| claim.is_initialized());
         for claim in members.filter(|claim| !claim.status.conditions.is_true(INSTANCE_TERMINATING)) {
             let Some(node) = cluster.node_of(claim) else { continue };
-            let is_out =
-                !node.is_ready() || cluster.is_claim_leaving(claim) || self.spoken_for.contains(&claim.meta.name);
+            let is_out = !node.is_ready() || self.is_taken(claim, node);
             tally = Tally { total: tally.total + 1, consuming: tally.consuming + u32::from(is_out) };
         }
         tally
@@ -194,6 +194,14 @@ impl<'a> Survey<'a> {
             terms: roll.allowances.iter().filter_map(terms).collect(),
             spot_to_spot: self.control.settings.gates.spot_to_spot_consolidation,
         }
+    }
+
+    /// The marks of a command that was lost or rolled back count until they are removed.
+    fn is_taken(&self, claim: &NodeClaim, node: &Node) -> bool {
+        self.control.cluster.is_claim_leaving(claim)
+            || self.spoken_for.contains(&claim.meta.name)
+            || is_tainted(node)
+            || has_reason(claim)
     }
 
     fn policy_blocker(&self, Member { claim, pool, .. }: Member, reason: Reason) -> Option<Blocker> {
