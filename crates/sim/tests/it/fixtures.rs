@@ -1,15 +1,27 @@
 //! Small objects for tests to start from.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use tenon_model::*;
 use tenon_sim::{SimulatedCloud, World, WorldConfig};
 
+pub const FINALIZER: &str = "karpenter.sh/termination";
 pub const GIB: i64 = 1 << 30;
 pub const ZONES: [&str; 3] = ["a", "b", "c"];
 
 pub fn secs(seconds: i64) -> SignedDuration {
     SignedDuration::from_secs(seconds)
+}
+
+pub fn mins(minutes: i64) -> SignedDuration {
+    SignedDuration::from_mins(minutes)
+}
+
+/// `TENON_SEEDS=N` tries more seeds than `quick`, and `TENON_SEED=N` replays one.
+pub fn seeds(quick: u64) -> Range<u64> {
+    let setting = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    setting("TENON_SEED").map_or(0..setting("TENON_SEEDS").unwrap_or(quick), |seed| seed..seed + 1)
 }
 
 pub fn labels(pairs: &[(&str, &str)]) -> Labels {
@@ -98,6 +110,10 @@ pub fn node(name: &str, zone: &str, cpus: i64) -> Node {
         conditions: true_conditions(&["Ready"]),
         ..Node::default()
     }
+}
+
+pub fn has_taint(node: &Node, key: &str) -> bool {
+    node.taints.iter().any(|taint| *taint.key == *key)
 }
 
 /// With 1 GiB per CPU.

@@ -4,5 +4,6 @@ mod control;
 mod fixtures;
 mod kubernetes;
 mod planner;
+mod safety;
 mod scheduler;
 mod scheduling;

@@ -21,12 +21,6 @@ use tenon_sim::{World, WorldConfig};
 
 use crate::fixtures::*;
 
-const FINALIZER: &str = "karpenter.sh/termination";
-
-fn mins(minutes: i64) -> SignedDuration {
-    SignedDuration::from_mins(minutes)
-}
-
 fn pool_with(name: &str, edit: impl FnOnce(&mut NodePool)) -> NodePool {
     let mut pool = NodePool { meta: Meta::named("", name), ..NodePool::default() };
     pool.template.spec.class = class_ref();
@@ -72,10 +66,6 @@ fn instance_types(world: &World) -> Vec<String> {
     let mut types: Vec<_> = nodes.iter().filter_map(|node| node.meta.labels.get(keys::INSTANCE_TYPE)).collect();
     types.sort_unstable();
     types.into_iter().map(String::from).collect()
-}
-
-fn has_taint(node: &Node, key: &str) -> bool {
-    node.taints.iter().any(|taint| *taint.key == *key)
 }
 
 /// As `STATUS/REASON`.

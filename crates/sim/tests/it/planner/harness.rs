@@ -11,10 +11,8 @@ use super::generate::{Size, problem};
 
 pub type Verdict = Result<(), String>;
 
-/// `TENON_SEEDS=N` tries more seeds than `quick`, and `TENON_SEED=N` replays one.
 pub fn holds(size: Size, quick: u64, property: impl Fn(&Problem) -> Verdict) {
-    let setting = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
-    let seeds = setting("TENON_SEED").map_or(0..setting("TENON_SEEDS").unwrap_or(quick), |seed| seed..seed + 1);
+    let seeds = crate::fixtures::seeds(quick);
     let judge =
         |problem: &Problem| catch_unwind(AssertUnwindSafe(|| property(problem))).unwrap_or(Err("it panics".into()));
     let failing: Vec<u64> = seeds.clone().filter(|seed| judge(&problem(*seed, size)).is_err()).collect();

@@ -1,0 +1,73 @@
+//! The promises about launches.
+
+use std::collections::BTreeMap;
+
+use tenon_control::cloud::Instance;
+use tenon_model::*;
+
+use super::judge::{Promise, Verdict, breach};
+use super::past::Past;
+
+#[derive(Default)]
+pub struct Machines {
+    /// By the name of the claim.
+    launched: BTreeMap<Name, Instance>,
+    /// When each claim was first picked for disruption.
+    picked: BTreeMap<Name, Timestamp>,
+    /// When each node first lost contact, by UID.
+    broken: BTreeMap<Name, Timestamp>,
+}
+
+impl Machines {
+    pub fn observe(&mut self, now: Timestamp, node: &Node) {
+        if node.conditions.get("Ready").is_some_and(|ready| ready.status != ConditionStatus::True) {
+            self.broken.entry(node.meta.uid.clone()).or_insert(now);
+        }
+    }
+
+    pub fn pick(&mut self, now: Timestamp, claim: &NodeClaim) {
+        self.picked.entry(claim.meta.name.clone()).or_insert(now);
+    }
+
+    pub fn broken_since(&self, node: &Node) -> Option<Timestamp> {
+        self.broken.get(&node.meta.uid).copied()
+    }
+
+    pub fn check_launch(&mut self, past: &Past, claim: &NodeClaim, instance: &Instance) -> Verdict {
+        let name = &claim.meta.name;
+        if let Some(earlier) = self.launched.insert(name.clone(), instance.clone()) {
+            let how = format!("{name} got {} after {}", instance.provider_id, earlier.provider_id);
+            return if earlier.provider_id == instance.provider_id {
+                Ok(())
+            } else {
+                breach(Promise::OneInstancePerClaim, how)
+            };
+        }
+        past.pool_of(claim).map_or(Ok(()), |pool| self.check_limits(past, &pool.last))
+    }
+
+    /// A node's share of a limit may be spent again once it is picked, even if it then stays after all.
+    pub fn check_limits(&self, past: &Past, pool: &NodePool) -> Verdict {
+        let is_leaving = |own: &NodeClaim| {
+            own.meta.is_deleting() || past.node_of(own).is_some_and(|node| node.last.meta.is_deleting())
+        };
+        let is_member = |own: &&NodeClaim| own.pool() == Some(&pool.meta.name) && !is_leaving(own);
+        let members: Vec<&NodeClaim> = past.claims.existing().filter(is_member).collect();
+        let newest = members.iter().filter_map(|own| own.meta.created).max();
+        let counts = |name: &&Name| self.picked.get(*name).is_none_or(|picked| newest < Some(*picked));
+        let names = members.iter().map(|own| &own.meta.name).filter(counts);
+        let machines: Vec<&Instance> = names.filter_map(|name| self.launched.get(name)).collect();
+        for (resource, limit) in pool.limits.iter() {
+            let share =
+                |machine: &&Instance| if **resource == *keys::NODES { 1 } else { machine.capacity.get(resource) };
+            let used: i64 = machines.iter().map(share).sum();
+            if used > limit {
+                return breach(
+                    Promise::Limits,
+                    format!("{} has {used} of {resource}, over its {limit}", pool.meta.name),
+                );
+            }
+        }
+        Ok(())
+    }
+}
