@@ -56,6 +56,6 @@ pub use scenario::{
 };
 pub use schedule::Schedule;
 pub use service::{DefaultSpread, Service};
-pub use storage::{CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim};
+pub use storage::{CsiNode, StorageClass, Volume, VolumeAccess, VolumeAttachment, VolumeClaim};
 pub use taint::{Taint, TaintEffect, Toleration};
 pub use workload::{ClaimTemplate, Concurrency, DaemonSet, Pacing, PodTemplate, Workload, WorkloadKind};

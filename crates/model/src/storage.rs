@@ -1,5 +1,14 @@
 use crate::{Meta, Name, NodeSelectorTerm, Resources};
 
+/// Who may mount a claim at one time, by the widest of its access modes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum VolumeAccess {
+    #[default]
+    ManyNodes,
+    OneNode,
+    OnePod,
+}
+
 /// A PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct VolumeClaim {
@@ -10,6 +19,7 @@ pub struct VolumeClaim {
     pub volume: Option<Name>,
     /// The phase is `Lost`.
     pub lost: bool,
+    pub access: VolumeAccess,
 }
 
 impl VolumeClaim {

@@ -34,6 +34,9 @@ pub fn hosts(cluster: &Snapshot) -> Vec<Host> {
             Some(claim) if !claim.is_initialized() && !node.meta.labels.contains(keys::INITIALIZED) => {
                 Host::in_flight(claim, Some(node))
             }
+            None if node.meta.labels.contains(keys::REGISTERED) && !node.meta.labels.contains(keys::INITIALIZED) => {
+                Host::booting(node, cluster)
+            }
             _ => Host::running(node, claim.map(|claim| &***claim)),
         });
     }
@@ -61,6 +64,16 @@ impl Host {
             is_initialized: true,
             is_deleting: node.meta.is_deleting() || claim.is_some_and(|claim| claim.meta.is_deleting()),
         }
+    }
+
+    /// For a node whose claim is not known, its pool says which taints will pass.
+    fn booting(node: &Node, cluster: &Snapshot) -> Self {
+        let pool =
+            cluster.pools.iter().find(|pool| node.meta.labels.get_name(keys::NODE_POOL) == Some(&pool.meta.name));
+        let spec = pool.map(|pool| pool.template.spec.clone()).unwrap_or_default();
+        let mut host = Self::in_flight(&NodeClaim { spec, ..NodeClaim::default() }, Some(node));
+        host.name.claim = None;
+        host
     }
 
     fn in_flight(claim: &NodeClaim, node: Option<&Node>) -> Self {

@@ -32,6 +32,8 @@ pub enum VolumeFault {
     NoClass,
     ClassMissing(Name),
     BindsImmediately(Name),
+    /// A `ReadWriteOncePod` claim that this other pod has.
+    InUse(Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -164,6 +166,9 @@ impl Display for VolumeFault {
                 write!(f, "names PersistentVolume {volume}, which is missing or being deleted")
             }
             Self::NotYetBound(volume) => write!(f, "names PersistentVolume {volume}, but is not bound to it yet"),
+            Self::InUse(pod) => {
+                write!(f, "is ReadWriteOncePod, and pod {pod} has it: give each pod a claim of its own")
+            }
             Self::NoClass => f.write_str("is unbound and has no StorageClass: name one, or make one the default"),
             Self::ClassMissing(class) => write!(f, "is unbound and its StorageClass {class} does not exist: create it"),
             Self::BindsImmediately(class) => write!(

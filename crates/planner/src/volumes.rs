@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tenon_model::{
     Catalog, InstanceType, Name, NodeSelectorTerm, ObjectKey, Operator, Pod, Requirement, Resources, Snapshot,
-    StorageClass, Volume, VolumeClaim, keys,
+    StorageClass, Volume, VolumeAccess, VolumeClaim, keys,
 };
 
 use crate::VolumeFault;
@@ -20,6 +20,8 @@ pub struct VolumeNeeds {
     pub own: Resources,
     /// The driver and claim of those that other pods mount too, and that a node attaches once.
     pub shared: BTreeSet<(Name, ObjectKey)>,
+    /// Claims whose volume, once it is made, will tie the pods that share it to one zone.
+    pub zonal: BTreeSet<Name>,
     pub fault: Option<(Name, VolumeFault)>,
 }
 
@@ -28,8 +30,8 @@ pub struct Storage<'a> {
     volumes: FxHashMap<&'a str, &'a Volume>,
     classes: FxHashMap<&'a str, &'a StorageClass>,
     default_class: Option<&'a StorageClass>,
-    /// How many pods mount each claim.
-    users: FxHashMap<(&'a str, &'a str), u32>,
+    /// How many pods mount each claim, and the one that comes first: a bound one, else by name.
+    users: FxHashMap<(&'a str, &'a str), (u32, &'a Pod)>,
     /// The least limit of each driver on any node.
     least_limits: IndexMap<Name, i64, FxBuildHasher>,
     limits_by_node: FxHashMap<&'a str, &'a Resources>,
@@ -42,7 +44,13 @@ impl<'a> Storage<'a> {
     pub fn new(cluster: &'a Snapshot, catalog: &Catalog, pods: impl Iterator<Item = &'a Pod>) -> Self {
         let mut users = FxHashMap::default();
         for pod in pods {
-            pod.volume_claims.iter().for_each(|claim| *users.entry((&*pod.meta.namespace, &**claim)).or_default() += 1);
+            for claim in &pod.volume_claims {
+                let (count, first) = users.entry((&*pod.meta.namespace, &**claim)).or_insert((0, pod));
+                *count += 1;
+                if (pod.node.is_none(), &pod.meta.name) < (first.node.is_none(), &first.meta.name) {
+                    *first = pod;
+                }
+            }
         }
         let limits_by_node: FxHashMap<_, _> =
             cluster.csi_nodes.iter().map(|csi| (&*csi.meta.name, &csi.attach_limits)).collect();
@@ -92,8 +100,16 @@ impl<'a> Storage<'a> {
                     None
                 }
             };
+            let first = self.users.get(&key).filter(|(count, _)| *count > 1).map(|(_, first)| &first.meta.name);
+            if let Some((first, claim)) = first.zip(self.claims.get(&key)) {
+                if claim.access == VolumeAccess::OnePod && *first != pod.meta.name {
+                    needs.fault.get_or_insert((name.clone(), VolumeFault::InUse(first.clone())));
+                } else if claim.access == VolumeAccess::OneNode && claim.volume.is_none() {
+                    needs.zonal.insert(name.clone());
+                }
+            }
             match driver {
-                Some(driver) if self.users.get(&key).is_some_and(|&users| users > 1) => {
+                Some(driver) if first.is_some() => {
                     needs.shared.insert((driver.clone(), ObjectKey::new(pod.meta.namespace.clone(), name.clone())));
                 }
                 Some(driver) => needs.own.set(driver.clone(), needs.own.get(driver) + 1),

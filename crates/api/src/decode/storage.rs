@@ -1,6 +1,6 @@
 use tenon_model::{
-    CsiNode, Labels, Name, NodeSelectorTerm, Operator, Requirement, Resources, StorageClass, Volume, VolumeAttachment,
-    VolumeClaim, keys,
+    CsiNode, Labels, Name, NodeSelectorTerm, Operator, Requirement, Resources, StorageClass, Volume, VolumeAccess,
+    VolumeAttachment, VolumeClaim, keys,
 };
 
 use super::Decoder;
@@ -22,7 +22,13 @@ const MIGRATED: [(&str, &str, &str); 7] = [
 
 impl Decoder {
     pub(super) fn volume_claim(&mut self, object: Value<'_>) -> Result<VolumeClaim> {
+        let modes: Vec<_> = object.at("spec.accessModes").items()?.map(Value::text).collect::<Result<_>>()?;
         Ok(VolumeClaim {
+            access: match modes[..] {
+                [Some("ReadWriteOncePod")] => VolumeAccess::OnePod,
+                [Some("ReadWriteOnce")] => VolumeAccess::OneNode,
+                _ => VolumeAccess::ManyNodes,
+            },
             meta: self.meta(object)?,
             class: self.storage_class_of(object)?,
             volume: object.at("spec.volumeName").nonempty()?.map(Name::from),

@@ -74,8 +74,13 @@ pub(super) fn total(pods: &[Arc<Pod>], workloads: &[Workload]) -> u64 {
 }
 
 pub(super) fn pending_pods(cluster: &mut Snapshot, workloads: &[Workload]) -> Vec<Arc<Pod>> {
-    let unbound = cluster.pods.iter().filter(|pod| pod.node.is_none() && pod.is_active() && pod.is_reschedulable());
-    let mut pending: Vec<_> = unbound.cloned().collect();
+    let leaving: FxHashSet<_> =
+        cluster.nodes.iter().filter(|node| node.meta.is_deleting()).map(|node| &node.meta.name).collect();
+    // A nominated pod is waiting for room that preemption is making.
+    let needs_room =
+        |pod: &&Arc<Pod>| pod.node.as_ref().map_or(pod.status.nominated_node.is_none(), |node| leaving.contains(node));
+    let waiting = cluster.pods.iter().filter(needs_room).filter(|pod| pod.is_active() && pod.is_reschedulable());
+    let mut pending: Vec<_> = waiting.cloned().collect();
     let active = cluster.pods.iter().filter(|pod| pod.is_active());
     let taken: FxHashSet<_> = active.map(|pod| (&*pod.meta.namespace, &*pod.meta.name)).collect();
     let mut claims: FxHashSet<_> = cluster.volume_claims.iter().map(|claim| claim.meta.key()).collect();
@@ -91,7 +96,10 @@ pub(super) fn pending_pods(cluster: &mut Snapshot, workloads: &[Workload]) -> Ve
             format!("{name}-{}", *ordinal - 1)
         });
         for name in names.filter(|name| !taken.contains(&(&**namespace, name.as_str()))).take(missing as usize) {
-            let pod = template.pod(namespace.clone(), name);
+            let mut pod = template.pod(namespace.clone(), name);
+            if workload.kind == WorkloadKind::StatefulSet {
+                pod.meta.labels.insert("statefulset.kubernetes.io/pod-name", pod.meta.name.clone());
+            }
             let new_claims = template.claims_of(&pod).filter(|claim| claims.insert(claim.meta.key()));
             cluster.volume_claims.extend(new_claims.map(Arc::new));
             pending.push(Arc::new(pod));

@@ -146,6 +146,10 @@ impl Search<'_, '_> {
             return None;
         }
         self.explore(likely, usize::MAX);
+        let possible = ranked.partition_point(|&(merit, _)| merit < 0.999);
+        if self.best.is_none() && possible > likely.max(1) {
+            self.explore(possible.min(self.members.len()), usize::MAX);
+        }
         let ideal = self.best.clone()?.removed;
         let allowance = self.bench.terms[self.bench.pool(ideal[0])].allowance as usize;
         if ideal.len() > allowance {

@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::{Task, needs_companion};
 use crate::access::Scene;
 use crate::fleet::Fleet;
-use crate::topology::{Spot, Strictness, Test};
+use crate::topology::{Rule, Spot, Strictness, Test};
 
 /// A cell in which the group can get a node.
 struct Opening {
@@ -37,7 +37,11 @@ pub fn assign(fleet: &mut Fleet, task: &Task) {
         let suitable =
             bought.iter().filter(|&&(_, offer)| scene.rung_of(group, offer) == Some(0)).map(|&(node, _)| node);
         let mut vacancies = Vacancies::new(fleet, group, task.hosts.iter().copied().chain(suitable));
-        let openings = openings(scene, group, &followers);
+        let mut openings = openings(scene, group, &followers);
+        if task.tactic.detour > 0 && task.tactic.first.contains(&group) {
+            openings.sort_by_key(|opening| (opening.rung, opening.cost));
+            openings.iter_mut().take(task.tactic.detour).for_each(|opening| opening.strands = usize::MAX);
+        }
         let topology = &scene.setting.topology;
         let one_by_one = topology.ties[group].rules.iter().any(|rule| !topology.is_per_node(rule.counter));
         while fleet.left[group] > 0 {
@@ -71,7 +75,7 @@ fn followers(scene: &Scene, task: &Task) -> FxHashMap<usize, Vec<usize>> {
     let mut followers: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
     for &group in &task.groups {
         for rule in &scene.setting.topology.ties[group].rules {
-            if rule.is_required() && matches!(rule.test, Test::Join) {
+            if matches!(rule.test, Test::Join) && rule.weight.is_none_or(|weight| weight == Rule::HEAVIEST) {
                 followers.entry(rule.counter).or_default().push(group);
             }
         }

@@ -13,11 +13,17 @@ const STEPS: usize = 4000;
 
 /// Lower is better.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Score {
+pub struct Score {
     unplaced: u32,
     ranks: usize,
     cost: u64,
     nodes: usize,
+}
+
+impl Score {
+    pub fn of(fleet: &Fleet, task: &Task) -> Self {
+        Self { unplaced: task.unplaced(fleet), ..score(fleet, task) }
+    }
 }
 
 struct Search<'t> {
@@ -41,7 +47,7 @@ pub fn improve(fleet: &mut Fleet, task: &Task, start: Mark) {
     {
         return;
     }
-    let best = Score { unplaced: task.unplaced(fleet), ..score(fleet, task) };
+    let best = Score::of(fleet, task);
     if best == Score::default() {
         return;
     }

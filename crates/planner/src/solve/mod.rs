@@ -1,13 +1,14 @@
 //! Finds places for the pods that a [`Fleet`] has left.
 //!
 //! Most pods take the fast path: [`assign`] fills hosts and settles domains, and [`purchase`] packs the rest, keeping
-//! only what kube-scheduler would accept. Any that remain go [`stepwise`], which is exact but myopic. A small problem
-//! is then searched in full by [`exhaustive`].
+//! only what kube-scheduler would accept. Any that remain go [`stepwise`], which is exact but myopic. [`tactics`] may run
+//! all that in several ways, and a small problem is then searched in full by [`exhaustive`].
 
 mod assign;
 mod exhaustive;
 mod purchase;
 mod stepwise;
+mod tactics;
 mod unsteered;
 
 use std::cmp::Reverse;
@@ -20,8 +21,9 @@ use crate::access::Scene;
 use crate::fleet::Fleet;
 use crate::topology::{Strictness, Test};
 
-const MOST_PACKED_HOSTS: usize = 64;
+use tactics::Tactic;
 
+#[derive(Clone)]
 pub struct Task {
     /// In the order in which they are placed.
     groups: Vec<usize>,
@@ -30,8 +32,9 @@ pub struct Task {
     effort: Effort,
     /// The first of the nodes that the task buys. Earlier new nodes belong to other tasks.
     first_node: usize,
-    /// The pods are running already, so it pays to pack the hosts tightly, and spread must hold as intended.
+    /// The pods are running already, so spread must hold as intended.
     is_move: bool,
+    tactic: Tactic,
 }
 
 impl Task {
@@ -48,19 +51,19 @@ impl Task {
                 access.offers.count_ones(..),
             )
         });
-        Self { groups, hosts, effort, first_node: fleet.nodes.len(), is_move: false }
+        Self { groups, hosts, effort, first_node: fleet.nodes.len(), is_move: false, tactic: Tactic::default() }
     }
 
     /// For pods that are evicted from their nodes.
     pub fn for_move(fleet: &Fleet, groups: Vec<usize>, hosts: Vec<usize>, effort: Effort) -> Self {
         let mut task = Self::new(fleet, groups, hosts, effort);
         task.hosts.retain(|&host| task.groups.iter().any(|&group| fleet.has_room(group, host)));
-        Self { is_move: true, ..task }
+        Self { is_move: true, tactic: Tactic::for_move(task.hosts.len()), ..task }
     }
 
-    /// Packing a host is as much work as a class of pods, so only a few dozen are.
-    fn repacks_hosts(&self) -> bool {
-        self.is_move && (1..=MOST_PACKED_HOSTS).contains(&self.hosts.len())
+    fn with(&self, tactic: Tactic) -> Self {
+        let rest = self.groups.iter().filter(|group| !tactic.first.contains(group));
+        Self { groups: tactic.first.iter().chain(rest).copied().collect(), tactic, ..self.clone() }
     }
 
     fn bought(&self, fleet: &Fleet) -> impl DoubleEndedIterator<Item = (usize, usize)> {
@@ -89,11 +92,25 @@ impl Task {
 
 pub fn solve(fleet: &mut Fleet, task: &Task) {
     let start = fleet.mark();
-    if settles_unaided(fleet, task) {
-        return;
+    if task.is_move {
+        attempt(fleet, task);
+        return exhaustive::improve(fleet, task, start);
     }
-    fleet.roll_back(start);
+    tactics::best_attempt(fleet, task);
+    exhaustive::improve(fleet, task, start);
+    // A domain that cannot be had after all, for a limit say, does not hold kube-scheduler back.
+    task.repeat(fleet, |fleet, group| {
+        if has_required_spread(fleet.scene, group) || follows_others(fleet.scene, group) {
+            stepwise::place_all(fleet, task, group, Strictness::Actual);
+        }
+    });
+}
 
+fn attempt(fleet: &mut Fleet, task: &Task) {
+    let start = fleet.mark();
+    if task.tactic.binds_at_once {
+        bind_at_once(fleet, task);
+    }
     task.repeat(fleet, |fleet, group| {
         if needs_companion(fleet.scene, group, true) {
             stepwise::place_all(fleet, task, group, Strictness::Intended);
@@ -103,31 +120,16 @@ pub fn solve(fleet: &mut Fleet, task: &Task) {
     assign::assign(fleet, task);
     purchase::purchase(fleet, task, start, assigned);
     task.repeat(fleet, |fleet, group| stepwise::place_all(fleet, task, group, Strictness::Intended));
-    exhaustive::improve(fleet, task, start);
-    if task.is_move {
-        return;
-    }
-    // A domain that cannot be had after all, for a limit say, does not hold kube-scheduler back.
-    task.repeat(fleet, |fleet, group| {
-        if has_required_spread(fleet.scene, group) || follows_others(fleet.scene, group) {
-            stepwise::place_all(fleet, task, group, Strictness::Actual);
-        }
-    });
 }
 
-/// Whether kube-scheduler would bind every pod at once, to running nodes in fewer domains than are on offer.
-fn settles_unaided(fleet: &mut Fleet, task: &Task) -> bool {
+fn bind_at_once(fleet: &mut Fleet, task: &Task) {
     let setting = fleet.setting();
-    let is_new = |&group: &usize| setting.groups[group].pods.iter().all(|pod| pod.node.is_none());
     let running: Vec<usize> = task.hosts.iter().copied().filter(|&host| setting.hosts[host].is_initialized).collect();
-    if running.is_empty()
-        || !task.groups.iter().any(|&group| has_required_spread(fleet.scene, group))
-        || !task.groups.iter().all(is_new)
-    {
-        return false;
-    }
-    task.repeat(fleet, |fleet, group| assign::fill_nodes(fleet, group, &running, Strictness::Actual));
-    task.unplaced(fleet) == 0
+    task.repeat(fleet, |fleet, group| {
+        if setting.groups[group].pods.iter().all(|pod| pod.node.is_none()) {
+            assign::fill_nodes(fleet, group, &running, Strictness::Actual);
+        }
+    });
 }
 
 fn has_required_spread(scene: &Scene, group: usize) -> bool {

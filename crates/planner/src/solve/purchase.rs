@@ -12,7 +12,7 @@ use crate::fleet::{Change, Fleet, Mark};
 use crate::market::Mask;
 use crate::pack::{Item, Lot, pack, pack_with_hosts};
 use crate::supply::Draw;
-use crate::topology::Strictness;
+use crate::topology::{Rule, Strictness};
 
 /// Some pods of a group, and where they go.
 #[derive(Clone, Copy)]
@@ -48,9 +48,14 @@ pub fn purchase(fleet: &mut Fleet, task: &Task, start: Mark, assigned: Mark) {
     if !fleet.changes_since(assigned).iter().any(|change| matches!(change, Change::Promised { .. })) {
         return;
     }
-    let loose = steps(fleet, assigned, task.repacks_hosts());
+    let loose = steps(fleet, assigned, task.tactic.packs_hosts);
     fleet.roll_back(assigned);
-    let steps = [steps(fleet, start, false), loose].concat();
+    let steps = [steps(fleet, start, false), loose.clone()].concat();
+    for step in loose {
+        if let Target::Node(node) = step.target {
+            fleet.place(step.group, node, step.count as i32);
+        }
+    }
     let mut orders = orders(fleet, &steps);
     let mut offers: Vec<Option<usize>> = fleet.nodes[task.first_node..].iter().map(|node| node.offer).collect();
     pack_orders(fleet, task, &mut orders, &mut offers);
@@ -75,7 +80,9 @@ pub fn purchase(fleet: &mut Fleet, task: &Task, start: Mark, assigned: Mark) {
 fn steps(fleet: &Fleet, since: Mark, loosen: bool) -> Vec<Step> {
     let steps = fleet.changes_since(since).iter().filter_map(|change| match *change {
         Change::Placed { group, node, count } => {
-            let is_loose = loosen && fleet.nodes[node].offer.is_none();
+            // Packing would take preferences for requirements, and buy nodes for them.
+            let is_strict = || fleet.setting().topology.ties[group].rules.iter().all(Rule::is_required);
+            let is_loose = loosen && fleet.nodes[node].offer.is_none() && is_strict();
             let target = if is_loose {
                 Target::Cell(fleet.scene.cell_of(group, fleet.nodes[node].profile))
             } else {
@@ -111,7 +118,7 @@ fn pack_orders(fleet: &Fleet, task: &Task, orders: &mut Orders, offers: &mut Vec
     let item = |offer: usize| setting.diversity.item(&setting.market, &setting.supply, offer);
     let items: Vec<Item> = scene.worthwhile_offers().iter().copied().map(item).collect();
     let mut quotas = fleet.quotas.clone();
-    let mut hosts = task.repacks_hosts().then(|| Hosts::new(fleet, task));
+    let mut hosts = task.tactic.packs_hosts.then(|| Hosts::new(fleet, task));
     let next_tier = |order: &Order| order.rungs.last().filter(|_| order.unpacked > 0).map(|&(tier, _)| tier);
     loop {
         // Hosts are handed out once, so every order takes part in that round.

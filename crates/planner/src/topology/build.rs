@@ -46,6 +46,7 @@ impl Topology {
         }
         builder.add_repulsion();
         builder.add_ports();
+        builder.add_shared_volumes();
 
         let Builder { keys, filters, scopes, counters, mut ties, .. } = builder;
         let counters: Vec<Counter> = counters.into_iter().map(|(scope, groups)| Counter { scope, groups }).collect();
@@ -154,6 +155,24 @@ impl<'a> Builder<'a> {
                 rivals.sort_unstable();
                 rivals.dedup();
                 self.shun(&keys::HOSTNAME.into(), rivals, users, || Shunned::Port((*port).clone()));
+            }
+        }
+    }
+
+    /// Only a preference, since the volume may turn out to serve every zone.
+    fn add_shared_volumes(&mut self) {
+        let mut sharers: BTreeMap<(&Name, &Name), Vec<usize>> = BTreeMap::new();
+        for (index, group) in self.groups.iter().enumerate() {
+            group
+                .volumes
+                .zonal
+                .iter()
+                .for_each(|claim| sharers.entry((&group.namespace, claim)).or_default().push(index));
+        }
+        for groups in sharers.into_values() {
+            let counter = self.counter(&keys::ZONE.into(), None, groups.clone());
+            for group in groups.into_iter().filter(|&group| !self.groups[group].pods.is_empty()) {
+                self.add_rule(group, counter, Test::Join, Some(Rule::HEAVIEST));
             }
         }
     }

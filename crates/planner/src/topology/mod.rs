@@ -85,6 +85,9 @@ pub enum Shunned {
 }
 
 impl Rule {
+    /// The weight of a preference that gives way only to requirements.
+    pub const HEAVIEST: u32 = 1 << 20;
+
     pub fn is_required(&self) -> bool {
         self.weight.is_none()
     }

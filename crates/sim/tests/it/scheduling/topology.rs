@@ -149,3 +149,26 @@ fn affinity_sees_only_the_namespaces_that_it_names() {
         );
     }
 }
+
+#[test]
+fn a_pod_with_a_choice_of_zone_leaves_the_only_zone_of_many_others_to_them() {
+    let pinned = app("db", 9, "100m", &requires(&["zone In a"]));
+    let shy = app("web", 1, "1", &affinity("podAntiAffinity", ZONE, "db", ""));
+    assert_eq!(plan(&[pool(""), pinned, shy]).by(ZONE), "a b");
+}
+
+#[test]
+fn spread_pods_that_bind_at_once_get_no_node_beside_an_impossible_pod() {
+    let web = app("web", 4, "1", &spread(HOSTNAME, ""));
+    assert_eq!(
+        plan(&[pool(""), node("n1", "a", 2), node("n2", "a", 2), web, app("huge", 1, "99", "")]).types(),
+        "n1 n2 !"
+    );
+}
+
+#[test]
+fn running_nodes_are_packed_tightly_before_one_is_bought() {
+    let nodes = [node("n1", "a", 10), node("n2", "a", 10), node("n3", "a", 10)];
+    let apps = [pool(""), app("big", 3, "4", ""), app("web", 6, "3", "")];
+    assert_eq!(plan(&[&nodes[..], &apps].concat()).types(), "n1 n2 n3");
+}
