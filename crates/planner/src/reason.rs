@@ -297,7 +297,7 @@ impl Display for PoolCause {
                 let whose = if *own { "its anti-affinity keeps" } else { "the anti-affinity of other pods keeps" };
                 write!(
                     f,
-                    "{whose} it out of every {} that {pool} allows it ({}): add another {} to the pool",
+                    "{whose} it out of every {} that {pool} allows it ({}): allow it another {}, in the pool or the pod",
                     label(key),
                     list(domains),
                     label(key)

@@ -145,6 +145,8 @@ fn without<'a>(problem: &Problem, hosts: impl Iterator<Item = &'a HostName>) -> 
     cluster.claims.retain(|claim| !claims.contains(&Some(&*claim.meta.name)));
     let moves =
         |pod: &mut Arc<Pod>| pod.node.is_some() && nodes.contains(&pod.node.as_deref()) && pod.is_reschedulable();
+    // The pods of deleting nodes may be pending already.
+    problem.pending.retain_mut(|pod| !moves(pod));
     problem.pending.extend(cluster.pods.extract_if(.., moves));
     problem
 }
