@@ -41,7 +41,11 @@ fn a_kill_at_any_point_of_a_scale_up_launches_nothing_twice() {
             world.restart();
             let context = format!("{placement:?}, killed at step {kill_at}");
             world.run_until(mins(3), may_strand);
-            assert_eq!((launches(&world), instance_types(&world)), planned, "{context}");
+            match placement {
+                Placement::Reserve => assert_eq!((launches(&world), instance_types(&world)), planned, "{context}"),
+                // The plan leaves gaps for the scheduler, which the pods whose claims were lost may now be planned into.
+                Placement::Off => assert!(launches(&world) <= planned.0, "{context}"),
+            }
             world.run_for(mins(3));
             assert_tidy(&world, &context);
         }
