@@ -37,7 +37,7 @@ pub use market::{OverlayConflict, Overlays, judge_overlays};
 pub use outcome::{HostName, Placement, Plan, PlannedNode, Unschedulable};
 pub use problem::{Effort, Options, Problem, Seat};
 pub use reason::{Cause, PoolCause, Reason, Source, VolumeFault};
-pub use repack::{BilledNode, Repack, Stay, repack};
+pub use repack::{BilledNode, Repack, Stay, repack, unlisted_daemon_sets};
 
 pub use review::{Candidate, Kept, Move, PoolTerms, Review, confirm, consolidate, eviction_cost, replace, why_kept};
 

@@ -47,6 +47,8 @@ impl Outlook {
     pub fn new(problem: &Problem, plan: &Plan, spot_to_spot: bool, now: Timestamp) -> Self {
         let mut problem = Problem { pending: Vec::new(), ..problem.clone() };
         complete(&mut problem.cluster, now);
+        let unlisted = tenon_planner::unlisted_daemon_sets(&problem.cluster);
+        problem.cluster.daemon_sets.extend(unlisted);
         let gates = Gates { spot_to_spot_consolidation: spot_to_spot, static_capacity: true, ..Gates::default() };
         let mut control = Control::described(&problem.cluster, gates, now);
         for placement in &plan.existing {
