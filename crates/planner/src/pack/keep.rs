@@ -16,6 +16,9 @@ pub struct Occupied<'a> {
 /// For each node, from 0 to 1, how much of it the cheapest fleet for all the lots' pods keeps. New nodes may be any
 /// of `items`, which draw on no quota.
 pub fn kept_shares<'a>(items: &[Item<'a>], nodes: &[Occupied<'a>], lots: &[Lot<'a>]) -> Vec<f64> {
+    if lots.is_empty() {
+        return vec![0.0; nodes.len()];
+    }
     let counts: Vec<u32> = lots.iter().map(|lot| lot.count).collect();
     let budget = Budget::new(Effort::Normal, 0);
     let items: Vec<Item> = nodes.iter().map(|node| node.item).chain(undominated(items, lots, &counts)).collect();
