@@ -12,6 +12,8 @@ use super::{Move, landing, ranking, verdict};
 use crate::{Effort, bound};
 
 const NEIGHBOURHOOD: usize = 40;
+/// A pool of up to this many candidates is searched as one, which finds it a single move.
+const WHOLE_POOL: usize = 60;
 /// How many hosts from outside a neighbourhood may take its pods.
 const OUTSIDERS: usize = 16;
 /// How many trials a neighbourhood gets after the first few.
@@ -64,7 +66,7 @@ fn neighbourhoods(bench: &Bench, worths: &[f64]) -> Vec<Vec<usize>> {
     let mut neighbourhoods = Vec::new();
     for mut ranked in by_pool.into_values() {
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let count = ranked.len().div_ceil(NEIGHBOURHOOD);
+        let count = if ranked.len() <= WHOLE_POOL { 1 } else { ranked.len().div_ceil(NEIGHBOURHOOD) };
         neighbourhoods
             .extend((0..count).map(|first| ranked[first..].iter().step_by(count).map(|&(_, host)| host).collect()));
     }
