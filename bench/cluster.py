@@ -148,7 +148,8 @@ class Cluster:
         """Kills the API server and starts another on the same data. This ends every `watch`."""
         self.api_server.kill()
         self.api_server.wait()
-        self.processes.remove(self.api_server)
+        # Programs that were stopped on purpose, as this one, are no sign of a failed start.
+        self.processes = [process for process in self.processes if process.poll() is None]
         self.api_server = self.spawn("apiserver", self.api_server_command)
         self._await_ready()
 
