@@ -192,7 +192,9 @@ impl Control {
         let survey = Survey::new(self);
         let broken = survey.member(&claim.meta.name).ok().and_then(|member| survey.promise(member, reason));
         let overdraft = || self.overdraft(self.cluster.pool_of(claim)?, reason);
-        if let Some(blocker) = broken.filter(|blocker| !blocker.is_momentary()).or_else(overdraft) {
+        // A grace period would carry the drain past a PodDisruptionBudget, which otherwise holds it by itself.
+        let has_deadline = claim.spec.termination_grace.is_some();
+        if let Some(blocker) = broken.filter(|blocker| has_deadline || !blocker.is_momentary()).or_else(overdraft) {
             self.spare(&claim.meta.name, &blocker.to_string());
             return Ok(());
         }

@@ -59,6 +59,11 @@ impl Control {
         causes
     }
 
+    /// Whether the claim has drifted for more than its turn in an expiry window.
+    pub(super) fn is_outdated(&self, claim: &NodeClaim, pool: &NodePool) -> bool {
+        self.causes_of_drift(claim, pool).iter().any(|(from, reason)| *from <= self.now && **reason != *EXPIRING)
+    }
+
     pub(crate) fn provider_drift_reported(&mut self, provider_id: Name, reason: Option<Name>) {
         self.wake_claims_at(&provider_id);
         self.disruptor.provider_drift.insert(provider_id, reason);

@@ -91,11 +91,12 @@ impl<'a> Survey<'a> {
     }
 
     /// What the node's owner, or those of its pods, have been promised.
-    pub fn promise(&self, Member { claim, node, .. }: Member<'a>, reason: Reason) -> Option<Blocker> {
+    pub fn promise(&self, Member { claim, node, pool }: Member<'a>, reason: Reason) -> Option<Blocker> {
         if [&node.meta, &claim.meta].iter().any(|meta| meta.annotations.get(DO_NOT_DISRUPT) == Some("true")) {
             return Some(Blocker::NodeAnnotation);
         }
-        if reason == Reason::Drifted && claim.spec.termination_grace.is_some() {
+        if reason == Reason::Drifted && claim.spec.termination_grace.is_some() && self.control.is_outdated(claim, pool)
+        {
             return None;
         }
         let pods = || self.control.cluster.pods_on(&node.meta.name);

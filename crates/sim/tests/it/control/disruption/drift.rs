@@ -130,3 +130,16 @@ fn expire_after_is_the_hard_deadline_of_an_expiry_window() {
     world.run_for(mins(10));
     assert_eq!((launches(&world), world.nodes().len()), (12, 6));
 }
+
+#[test]
+fn an_expiry_window_spares_protected_pods_even_with_a_grace_period() {
+    let mut pool = of_types(&["small"]);
+    pool.meta.annotations.insert("tenon.dev/expiry-window", "4h");
+    pool.template.spec.expire_after = Lifetime::Limited(mins(600));
+    pool.template.spec.termination_grace = Some(mins(10));
+    let mut web = deployment("web", 1, shape(1000));
+    web.template.annotations.insert(DO_NOT_DISRUPT, "true");
+    let mut world = running(cluster(pool), web);
+    assert_eq!(peak(&mut world, mins(590), disrupted), 0);
+    assert_eq!(first_claim_is(&world, "Drifted"), "True/Expiring");
+}
