@@ -28,7 +28,7 @@ MERGE_PATCH = "application/merge-patch+json"
 CRDS = Path(__file__).resolve().parent.parent / "crates/api/crds"
 PROGRAMS = ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"]
 # Variables through which a child could find, or be configured for, a cluster other than this one.
-FOREIGN_SETTINGS = ("KUBE", "ETCD_")
+FOREIGN_SETTINGS = ("KUBE", "ETCD_", "AWS_")
 
 Object = dict[str, Any]
 

@@ -23,7 +23,28 @@ NODE = {
     "terminationGracePeriod": "1h",
 }
 
+EC2_SPEC = {
+    "amiFamily": "AL2023",
+    "amiSelectorTerms": [{"alias": "al2023@latest"}],
+    "blockDeviceMappings": [
+        {"deviceName": "/dev/xvda", "rootVolume": True, "ebs": {"volumeSize": "20Gi", "volumeType": "gp3"}}
+    ],
+    "capacityReservationSelectorTerms": [{"id": "cr-1"}],
+    "connectionTracking": {"udpTimeout": 30},
+    "kubelet": {"maxPods": 20},
+    "metadataOptions": {"httpTokens": "optional"},
+    "networkInterfaces": [{"networkCardIndex": 0, "deviceIndex": 0, "interfaceType": "interface"}],
+    "placementGroupSelector": {"name": "a"},
+    "role": "node",
+    "securityGroupSelectorTerms": [{"name": "nodes"}],
+    "subnetSelectorTerms": [{"tags": {"team": "a"}}],
+    "tags": {"team": "a"},
+}
+PRIMARY = EC2_SPEC["networkInterfaces"][0]
+EFAS = [{"networkCardIndex": 0, "deviceIndex": index, "interfaceType": "efa-only"} for index in (1, 2)]
+
 EXAMPLES = {
+    "EC2NodeClass": {"spec": EC2_SPEC, "status": {"conditions": [CONDITION], "subnets": [{"id": "a", "zone": "b"}]}},
     "NodePool": {
         "spec": {
             "template": {"metadata": {"labels": {"team": "a"}, "annotations": {"note": "a"}}, "spec": NODE},
@@ -124,6 +145,20 @@ def node_rules(at):
 
 
 RULES = {
+    "EC2NodeClass": {
+        "spec.amiFamily": (["Custom", ABSENT], ["AL2", "Ubuntu"]),
+        "spec.amiSelectorTerms": (
+            [[{"id": "ami-1"}, {"name": "a", "owner": "self"}], [{"ssmParameter": "a"}], [{"alias": "al2023@v1"}]],
+            [[], [{"owner": "self"}], [{"id": "ami-1", "name": "a"}], [{"alias": "al2023@v1"}, {"id": "ami-1"}]],
+        ),
+        "spec.amiSelectorTerms.0.alias": ([], ["al2023", "ubuntu@latest", "al2@latest"]),
+        "spec.blockDeviceMappings.0.ebs.volumeSize": (["59000Gi", "64T", "1G"], [ABSENT, "59001Gi", "20Mi", "0Gi"]),
+        "spec.instanceProfile": ([], ["beside-the-role"]),
+        "spec.networkInterfaces": ([[PRIMARY, EFAS[0]]], [EFAS[:1], [PRIMARY, PRIMARY], [PRIMARY, *EFAS]]),
+        "spec.placementGroupSelector.id": ([], ["pg-1"]),
+        "spec.securityGroupSelectorTerms.0.id": ([], ["sg-1"]),
+        "spec.tags": ([{"Name": ""}], [{POOL: "a"}, {"kubernetes.io/cluster/a": "owned"}, {"": "a"}]),
+    },
     "NodePool": {
         **node_rules("spec.template.spec"),
         "spec": (

@@ -84,7 +84,7 @@ def outline(schema):
 def install(cluster, folder, group_prefix=""):
     """Installs a folder's CRDs. A prefix lets two sets share one API server."""
     definitions = [yaml.safe_load(path.read_text()) for path in sorted(folder.glob("*.yaml"))]
-    renamed = cluster.dir / f"{group_prefix}crds"
+    renamed = cluster.dir / f"{group_prefix}{folder.name}"
     renamed.mkdir()
     for crd in definitions:
         crd["spec"]["group"] = group_prefix + crd["spec"]["group"]
@@ -107,7 +107,10 @@ def ours(api_server):
 
 @pytest.fixture(scope="module")
 def upstream(shared, api_server):
-    return install(api_server, shared / "data/crds/karpenter-v1.14", "upstream.")
+    core, aws = (
+        install(api_server, shared / "data/crds" / one, "upstream.") for one in ("karpenter-v1.14", "aws-v1.14")
+    )
+    return core | aws
 
 
 def test_committed_crds_are_what_the_script_writes():

@@ -39,6 +39,7 @@ pub use disruption::{DisruptionReason, Outlook, Prospect, Removal, SURGED_POD};
 pub use offline::plan_offline;
 use outbox::{Outbox, Pending, Step};
 use protocol::{Effect, Input, OpId};
+pub use provision::{Listing, allowed_offerings, planned_offering};
 pub use settings::{Gates, Placement, RepairPolicy, Settings};
 
 /// Names the offering that a claim was planned as: `TYPE/ZONE/CAPACITY-TYPE`. A cloud breaks price ties in its favour.

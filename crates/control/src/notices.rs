@@ -17,15 +17,15 @@ impl Target {
 }
 
 impl Notice {
-    pub(crate) fn new(severity: Severity, message: impl Into<String>) -> Self {
+    pub fn new(severity: Severity, message: impl Into<String>) -> Self {
         Self { severity, message: message.into(), object: None, event: None, fields: Vec::new() }
     }
 
-    pub(crate) fn about(self, kind: Kind, meta: &Meta) -> Self {
+    pub fn about(self, kind: Kind, meta: &Meta) -> Self {
         Self { object: Some(Target::of(kind, meta)), ..self }
     }
 
-    pub(crate) fn event(self, reason: &'static str) -> Self {
+    pub fn event(self, reason: &'static str) -> Self {
         Self { event: Some(reason), ..self }
     }
 

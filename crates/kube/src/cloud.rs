@@ -1,7 +1,7 @@
 //! The line between the driver and a cloud provider.
 
 use tenon_control::cloud::{CloudEvent, CloudReply, CloudRequest};
-use tenon_control::protocol::{Change, Input, OpId, Outcome, Write, WriteError};
+use tenon_control::protocol::{Change, Input, Notice, OpId, Outcome, Write, WriteError};
 use tenon_model::Object;
 use tokio::sync::{mpsc, oneshot};
 
@@ -18,7 +18,23 @@ pub enum ToCloud {
 
 pub(crate) enum FromCloud {
     Input(Input),
+    Notice(Notice),
     Write(Write, oneshot::Sender<Written>),
+}
+
+/// Speaks for a provider from any of its tasks.
+#[derive(Clone)]
+pub struct Herald(mpsc::UnboundedSender<FromCloud>);
+
+impl Herald {
+    pub fn announce(&self, event: CloudEvent) {
+        let _ = self.0.send(FromCloud::Input(Input::Cloud(event)));
+    }
+
+    /// Logs the notice, and publishes its event.
+    pub fn notify(&self, notice: Notice) {
+        let _ = self.0.send(FromCloud::Notice(notice));
+    }
 }
 
 /// A provider's end of the line. Sending fails only once the driver has stopped, and then nothing is left to do.
@@ -37,8 +53,8 @@ impl CloudLink {
         let _ = self.outgoing.send(FromCloud::Input(Input::Done(op, Outcome::Cloud(reply))));
     }
 
-    pub fn announce(&self, event: CloudEvent) {
-        let _ = self.outgoing.send(FromCloud::Input(Input::Cloud(event)));
+    pub fn herald(&self) -> Herald {
+        Herald(self.outgoing.clone())
     }
 
     /// Queues a write to the cluster beside those of the controllers.

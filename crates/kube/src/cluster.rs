@@ -1,6 +1,7 @@
 //! Requests to the API server, as JSON text.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::AsyncBufRead;
@@ -33,6 +34,7 @@ pub(crate) const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json
 pub struct Cluster {
     client: Client,
     server: String,
+    root_certificates: Arc<[Vec<u8>]>,
 }
 
 /// A request that did not succeed.
@@ -100,8 +102,9 @@ impl Cluster {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT)));
         let server = config.cluster_url.to_string();
+        let root_certificates = config.root_cert.clone().unwrap_or_default().into();
         let client = Client::try_from(config).map_err(|error| Error::Configuration(describe(&error)))?;
-        let cluster = Self { client, server };
+        let cluster = Self { client, server, root_certificates };
         let server = cluster.server.clone();
         match within(CONNECT_TIMEOUT, cluster.get::<Value>("/version")).await {
             Ok(_) => Ok(cluster),
@@ -112,6 +115,11 @@ impl Cluster {
 
     pub(crate) fn server(&self) -> &str {
         &self.server
+    }
+
+    /// The authorities that the server's certificate is checked against, in DER. Empty for the system's own.
+    pub fn root_certificates(&self) -> &[Vec<u8>] {
+        &self.root_certificates
     }
 
     /// The pod's own namespace, or that of the kubeconfig's context.

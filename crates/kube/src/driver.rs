@@ -192,6 +192,7 @@ impl Driver {
     fn hear_cloud(&mut self, message: FromCloud) {
         match message {
             FromCloud::Input(input) => self.handle(input),
+            FromCloud::Notice(notice) => self.announce(notice),
             FromCloud::Write(write, done) => self.outbox.lane(Lane::Nodes).push_back(Request::Cloud(write, done)),
         }
     }

@@ -14,13 +14,14 @@ mod lease;
 mod notice;
 mod outbox;
 mod probes;
+mod provider;
 mod resource;
 mod run;
 mod snapshot;
 mod watch;
 mod write;
 
-pub use cloud::{CloudLink, ToCloud};
+pub use cloud::{CloudLink, Herald, ToCloud};
 pub use cluster::Cluster;
 pub use error::Error;
 pub use lease::Election;

@@ -15,9 +15,12 @@ pub struct Resource {
 impl Resource {
     /// The node class of the simulated provider.
     pub const KWOK_NODE_CLASS: Self = Self::new("karpenter.kwok.sh/v1alpha1", "KWOKNodeClass", "kwoknodeclasses");
+    /// The node class of the AWS provider.
+    pub const EC2_NODE_CLASS: Self = Self::new("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses");
+    pub const NODE_CLAIM: Self = Self::new("karpenter.sh/v1", "NodeClaim", "nodeclaims");
     pub(crate) const EVENT: Self = Self::new("v1", "Event", "events");
     pub(crate) const LEASE: Self = Self::new("coordination.k8s.io/v1", "Lease", "leases");
-    pub(crate) const NODE: Self = Self::new("v1", "Node", "nodes");
+    pub const NODE: Self = Self::new("v1", "Node", "nodes");
     pub(crate) const POD: Self = Self::new("v1", "Pod", "pods");
 
     pub(crate) const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
@@ -35,7 +38,7 @@ impl Resource {
             Kind::Deployment => Self::new("apps/v1", "Deployment", "deployments"),
             Kind::Namespace => Self::new("v1", "Namespace", "namespaces"),
             Kind::Node => Self::NODE,
-            Kind::NodeClaim => Self::new(KARPENTER, "NodeClaim", "nodeclaims"),
+            Kind::NodeClaim => Self::NODE_CLAIM,
             Kind::NodeClass => class,
             Kind::NodeOverlay => Self::new("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays"),
             Kind::NodePool => Self::new(KARPENTER, "NodePool", "nodepools"),

@@ -17,6 +17,14 @@ pub struct Args {
     names: Vec<String>,
     #[command(flatten)]
     catalog: CatalogArgs,
+    /// Ask this cloud what it sells today, with the credentials of its own tools
+    #[cfg(feature = "aws")]
+    #[arg(long, value_parser = ["aws"], conflicts_with = "catalog")]
+    provider: Option<String>,
+    /// The provider's region [default: as its own tools find it]
+    #[cfg(feature = "aws")]
+    #[arg(long, requires = "provider")]
+    region: Option<String>,
     /// Only this architecture
     #[arg(long, value_parser = ["amd64", "arm64"])]
     arch: Option<String>,
@@ -50,7 +58,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
-    let all = args.catalog.load()?;
+    let all = args.load()?;
     let mut catalog = Catalog::new(all.types().iter().filter_map(|instance_type| args.filter(instance_type)));
     catalog.estimate_note.clone_from(&all.estimate_note);
     if catalog.types().is_empty() {
@@ -60,6 +68,14 @@ pub fn run(args: &Args) -> Result<(), Failure> {
 }
 
 impl Args {
+    fn load(&self) -> Result<Catalog, Failure> {
+        #[cfg(feature = "aws")]
+        if self.provider.is_some() {
+            return crate::aws::catalog(self.region.clone());
+        }
+        Ok(self.catalog.load()?)
+    }
+
     /// The type with the offerings that pass, if any do.
     fn filter(&self, instance_type: &InstanceType) -> Option<InstanceType> {
         let InstanceType { name, capacity, labels, .. } = instance_type;

@@ -1,5 +1,7 @@
 //! The `tenon` command. Each subcommand is a module with its `Args` and a `run` function.
 
+#[cfg(feature = "aws")]
+mod aws;
 mod catalog;
 mod cluster;
 mod compare;

@@ -15,7 +15,7 @@ use crate::Control;
 use crate::agenda::{Task, after};
 use crate::outbox::{Operation, Step};
 use crate::protocol::{Effect, Notice, Severity};
-pub use market::{Market, allowed_offerings, bought_offering, first_choice, offering_name, planned_offering};
+pub use market::{Listing, Market, allowed_offerings, bought_offering, first_choice, offering_name, planned_offering};
 
 /// How soon pods without room are planned again after a change that seldom helps them.
 const RECONSIDER_AFTER: SignedDuration = SignedDuration::from_secs(10);

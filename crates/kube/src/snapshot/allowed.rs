@@ -36,6 +36,7 @@ const VOLUME_SPEC: &str = "
 
 const EC2_NODE_CLASS: &str = "
     spec>amiFamily spec>amiSelectorTerms>alias spec>kubelet spec>instanceStorePolicy
+    spec>connectionTracking spec>networkInterfaces
     spec>blockDeviceMappings>deviceName spec>blockDeviceMappings>rootVolume spec>blockDeviceMappings>ebs>volumeSize
     spec>blockDeviceMappings>ebs>volumeType spec>blockDeviceMappings>ebs>iops spec>blockDeviceMappings>ebs>throughput
     status>subnets>zone status>subnets>zoneID status>amis>requirements";
@@ -85,7 +86,7 @@ pub(super) fn subjects() -> Vec<Subject> {
     let of = |api_version, kind, plural| Subject::new(Resource::new(api_version, kind, plural));
     let mut subjects: Vec<_> = Kind::ALL.iter().copied().map(followed).collect();
     subjects.extend([
-        of("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses").with("", EC2_NODE_CLASS),
+        Subject::new(Resource::EC2_NODE_CLASS).with("", EC2_NODE_CLASS),
         of("karpenter.azure.com/v1beta1", "AKSNodeClass", "aksnodeclasses")
             .with("spec>", "imageFamily osDiskSizeGB maxPods kubelet"),
         of("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses").with("", "value globalDefault preemptionPolicy"),

@@ -93,12 +93,19 @@ pub struct Args {
     log_error_output_paths: String,
     #[arg(long, env, value_name = "BYTES", allow_negative_numbers = true, help_heading = INERT)]
     memory_limit: Option<i64>,
+
+    #[cfg(feature = "aws")]
+    #[command(flatten)]
+    pub aws: crate::aws::AwsArgs,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Provider {
     /// Nodes with no machine behind them, for KWOKNodeClass
     Simulated,
+    /// EC2 instances, for EC2NodeClass
+    #[cfg(feature = "aws")]
+    Aws,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

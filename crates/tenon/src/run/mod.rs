@@ -30,20 +30,36 @@ pub fn run(args: &Args) -> Result<(), Failure> {
             let catalog =
                 args.instance_types_file_path.as_deref().map_or_else(|| Ok(embedded_catalog()), read_catalog)?;
             let (cloud, events) = simulated::prepare(catalog, args.scenario.as_ref())?;
-            block_on(serve(args, Resource::KWOK_NODE_CLASS, |link| simulated::serve(cloud, events, link)))
+            let class = Resource::KWOK_NODE_CLASS;
+            block_on(serve(args, class, settings(args, class), |_, link| simulated::serve(cloud, events, link)))
         }
+        #[cfg(feature = "aws")]
+        Provider::Aws => block_on(serve_aws(args)),
     }
+}
+
+#[cfg(feature = "aws")]
+async fn serve_aws(args: &Args) -> Result<(), Failure> {
+    if args.fake_kubelet || args.instance_types_file_path.is_some() || args.scenario.is_some() {
+        let problem = "--fake-kubelet, --instance-types-file-path and --scenario are for the simulated provider";
+        return Err(InputError::new(problem, "drop them, or pass --provider simulated").into());
+    }
+    let own = args.aws.settings(args.feature_gates.gates.reserved_capacity)?;
+    let (client, class) = (crate::aws::connect(None).await?, Resource::EC2_NODE_CLASS);
+    let settings = Settings { repair_policies: tenon_aws::repair_policies(), ..settings(args, class) };
+    serve(args, class, settings, |cluster, link| tenon_aws::serve(client, cluster, own, link)).await
 }
 
 /// `class` is the node class that `provider` serves.
 async fn serve<F: Future<Output = ()> + Send + 'static>(
     args: &Args,
     class: Resource,
-    provider: impl FnOnce(CloudLink) -> F,
+    settings: Settings,
+    provider: impl FnOnce(Cluster, CloudLink) -> F,
 ) -> Result<(), Failure> {
     let cluster = args.cluster.connect().await?;
-    let (control, options) = (Control::new(settings(args, class)), options(args, class, &cluster));
-    Ok(tenon_kube::run(cluster, control, options, provider, termination()?).await?)
+    let (control, options) = (Control::new(settings), options(args, class, &cluster));
+    Ok(tenon_kube::run(cluster.clone(), control, options, |link| provider(cluster, link), termination()?).await?)
 }
 
 fn settings(args: &Args, class: Resource) -> Settings {

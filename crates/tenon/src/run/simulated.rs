@@ -51,7 +51,7 @@ fn read_scenario(path: &PathBuf) -> Result<Scenario, InputError> {
 }
 
 pub async fn serve(mut cloud: SimulatedCloud, mut events: Events, mut link: CloudLink) {
-    link.announce(CloudEvent::Catalog(cloud.catalog().clone()));
+    link.herald().announce(CloudEvent::Catalog(cloud.catalog().clone()));
     let mut writes = JoinSet::new();
     loop {
         // The Scenario's clock starts once the machines that exist are known.
@@ -62,7 +62,7 @@ pub async fn serve(mut cloud: SimulatedCloud, mut events: Events, mut link: Clou
         while let Some(incident) = cloud.poll_incident(Timestamp::now()) {
             match incident {
                 Incident::Began(action) => tracing::info!(event = %action, "playing the Scenario"),
-                Incident::Announced(event) => link.announce(event),
+                Incident::Announced(event) => link.herald().announce(event),
                 Incident::Lost { node, .. } => tracing::info!(%node, "the simulated cloud lost an instance"),
             }
         }

@@ -1,0 +1,98 @@
+//! One CreateFleet request, in the form in which it is recorded on its claim before it is sent.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+use tenon_model::{HourlyPrice, NodeClaim, SignedDuration, Timestamp};
+
+use crate::instances::VISIBLE_WITHIN;
+use crate::names::{Tags, tag_specifications};
+
+pub const RECORD: &str = "tenon.dev/ec2-launch-v1";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    /// The client token is the claim's UID and this number.
+    pub number: u32,
+    pub recorded: Timestamp,
+    /// The fleet's `DefaultTargetCapacityType`.
+    pub target: String,
+    /// Follow the order of the overrides, because EC2 does not know the prices that decided it.
+    pub prioritized: bool,
+    pub context: Option<String>,
+    pub tags: Tags,
+    pub configs: Vec<Config>,
+    pub reservation: Option<String>,
+    /// Of the class as it was then.
+    pub class_hash: String,
+    pub profile: String,
+    /// EC2 has answered that this attempt launched nothing. After a restart it is asked again.
+    #[serde(skip)]
+    pub is_spent: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Config {
+    pub template: String,
+    pub image: String,
+    pub overrides: Vec<Override>,
+}
+
+/// Instance type, zone, subnet, and the price in billionths that ranks it. A tuple, as a record holds hundreds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Override(pub String, pub String, pub String, pub u64);
+
+impl Attempt {
+    pub fn recorded_on(claim: &NodeClaim) -> Option<Self> {
+        serde_json::from_str(claim.meta.annotations.get(RECORD)?).ok()
+    }
+
+    /// Whether it may have launched an instance that EC2 does not list yet.
+    pub fn may_be_hidden(&self) -> bool {
+        let age = Timestamp::now().duration_since(self.recorded);
+        !self.is_spent && age < SignedDuration::try_from(VISIBLE_WITHIN).unwrap_or_default()
+    }
+
+    pub fn overrides(&self) -> impl Iterator<Item = (&Config, &Override)> {
+        self.configs.iter().flat_map(|config| config.overrides.iter().map(move |own| (config, own)))
+    }
+
+    /// Depends on the record alone, since EC2 refuses a token that comes back with other parameters.
+    pub fn request(&self, uid: &str) -> Json {
+        let config = |config: &Config| {
+            let entry = |Override(instance_type, zone, subnet, price): &Override| {
+                json!({
+                    "AvailabilityZone": zone,
+                    "ImageId": config.image,
+                    "InstanceType": instance_type,
+                    "Priority": self.prioritized.then(|| HourlyPrice::from_nanos(*price).dollars().to_string()),
+                    "SubnetId": subnet,
+                })
+            };
+            json!({
+                "LaunchTemplateSpecification": {"LaunchTemplateName": config.template, "Version": "$Latest"},
+                "Overrides": config.overrides.iter().map(entry).collect::<Json>(),
+            })
+        };
+        let mut request = json!({
+            "ClientToken": format!("{uid}-{}", self.number),
+            "Context": self.context,
+            "LaunchTemplateConfigs": self.configs.iter().map(config).collect::<Json>(),
+            "TagSpecification": tag_specifications(&["instance", "volume", "fleet"], &self.tags),
+            "TargetCapacitySpecification": {"DefaultTargetCapacityType": self.target, "TotalTargetCapacity": 1},
+            "Type": "instant",
+        });
+        let (options, value) = match (&*self.target, self.prioritized) {
+            ("spot", false) => ("SpotOptions", json!({"AllocationStrategy": "price-capacity-optimized"})),
+            ("spot", true) => ("SpotOptions", json!({"AllocationStrategy": "capacity-optimized-prioritized"})),
+            ("on-demand", false) => ("OnDemandOptions", json!({"AllocationStrategy": "lowest-price"})),
+            ("on-demand", true) => ("OnDemandOptions", json!({"AllocationStrategy": "prioritized"})),
+            ("reserved-capacity", _) => {
+                ("ReservedCapacityOptions", json!({"ReservationType": ["interruptible-capacity-reservation"]}))
+            }
+            _ => return request,
+        };
+        request[options] = value;
+        request
+    }
+}

@@ -1,0 +1,108 @@
+//! Works out a claim's next attempt, and the templates that it needs.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use tenon_api::ec2::EFA;
+use tenon_control::Listing;
+use tenon_model::{NodeClaim, keys};
+
+use super::attempt::{Attempt, Config, Override};
+use super::choose::{choose, is_repriced};
+use super::template::{Template, Variant};
+use crate::class::{CapacityReservation, Problem, Resolved};
+use crate::names::{CLAIM_TAG, Tags};
+use crate::provider::Provider;
+use crate::state::State;
+
+/// An offering, and the subnet to launch it in.
+type Placed<'a> = (Listing<'a>, &'a str);
+
+impl Provider {
+    /// `None` if nothing is on sale.
+    pub(super) fn draft(
+        &self,
+        claim: &NodeClaim,
+        class: &Resolved,
+    ) -> Result<Option<(Attempt, Vec<Template>)>, Problem> {
+        let catalog = self.state().catalog.clone().unwrap_or_default();
+        let offers = {
+            let mut state = self.state();
+            let offers = choose(&catalog, claim, |(listed, offering)| state.has_room_for(class, listed, offering));
+            place(&mut state, class, offers)
+        };
+        let Some(&((_, first), _)) = offers.first() else { return Ok(None) };
+        let reservation = first.reservation.as_ref().and_then(|own| class.reservation(&own.id));
+        let mut tags = self.tags(&class.meta.name, &class.spec);
+        tags.insert(keys::NODE_POOL.into(), claim.pool().unwrap_or_default().into());
+        let (configs, templates) = self.configs(claim, class, &offers, reservation, &tags)?;
+        // Templates are shared between claims, and so do without it.
+        tags.insert(CLAIM_TAG.into(), claim.meta.name.to_string());
+        let target = match reservation {
+            Some(own) if own.is_block => "capacity-block",
+            Some(own) if own.is_interruptible => "reserved-capacity",
+            Some(_) => "on-demand",
+            None => first.capacity_type.as_str(),
+        };
+        let attempt = Attempt {
+            target: target.into(),
+            prioritized: is_repriced(claim),
+            context: class.spec.context.clone(),
+            tags,
+            configs,
+            reservation: reservation.map(|own| own.id.clone()),
+            class_hash: class.hash.clone(),
+            profile: class.profile.clone(),
+            ..Attempt::default()
+        };
+        Ok(Some((attempt, templates)))
+    }
+
+    /// Groups the offers, which are of one capacity type, by the template that each takes.
+    fn configs(
+        &self,
+        claim: &NodeClaim,
+        class: &Resolved,
+        offers: &[Placed],
+        reservation: Option<&CapacityReservation>,
+        tags: &Tags,
+    ) -> Result<(Vec<Config>, Vec<Template>), Problem> {
+        let taints = [&claim.spec.taints[..], &claim.spec.startup_taints[..]].concat();
+        let (mut templates, mut configs) = (BTreeMap::new(), BTreeMap::new());
+        for (rank, &((listed, offering), subnet)) in offers.iter().enumerate() {
+            let Some(image) = class.image_for(&listed.labels) else { continue };
+            let max_pods = listed.capacity.get(keys::PODS);
+            let efa_count = if claim.requests.get(EFA) > 0 { listed.capacity.get(EFA) } else { 0 };
+            let template = match templates.entry((&image.id, max_pods, efa_count)) {
+                Entry::Occupied(made) => made.into_mut(),
+                Entry::Vacant(slot) => {
+                    let mut labels = claim.meta.labels.clone();
+                    labels.insert(keys::CAPACITY_TYPE, offering.capacity_type.as_str());
+                    let variant = Variant { image, labels: &labels, taints: &taints, max_pods, efa_count, reservation };
+                    slot.insert(Template::new(class, variant, tags, self.settings.reserved_capacity)?)
+                }
+            };
+            let new = || Config { template: template.name.clone(), image: image.id.clone(), overrides: Vec::new() };
+            // Under an overlay, the first is the best whatever its listed price.
+            let price = if rank == 0 { 0 } else { offering.price.nanos() };
+            let config = configs.entry(template.name.clone()).or_insert_with(new);
+            config.overrides.push(Override(listed.name.to_string(), offering.zone().into(), subnet.into(), price));
+        }
+        Ok((configs.into_values().collect(), templates.into_values().collect()))
+    }
+}
+
+/// Picks a subnet in each zone, and debits it the least that the launch may take, so that a burst spreads out.
+fn place<'a>(state: &mut State, class: &'a Resolved, offers: Vec<Listing<'a>>) -> Vec<Placed<'a>> {
+    let with_subnet = |offer: Listing<'a>| Some((offer, state.subnet_in(class, offer.1.zone())?));
+    let placed: Vec<_> = offers.into_iter().filter_map(with_subnet).collect();
+    let mut least: BTreeMap<&str, i64> = BTreeMap::new();
+    for &((listed, _), subnet) in &placed {
+        let pods = least.entry(subnet).or_insert(i64::MAX);
+        *pods = listed.capacity.get(keys::PODS).min(*pods);
+    }
+    for (subnet, pods) in least {
+        *state.addresses_taken.entry(subnet.into()).or_default() += pods;
+    }
+    placed
+}

@@ -1,0 +1,24 @@
+//! Answers the controllers' cloud requests with EC2 instances, and looks after EC2NodeClasses.
+//!
+//! [`serve`] runs the provider. Beside the requests (`launch`, `instances`) it keeps a few loops going: `market` reads
+//! types and prices, `class` resolves each node class, `catalog` joins the two, `audit` compares instances with their
+//! claims, and `interruption` reads the queue. They share a `State`, which can all be rebuilt after a restart.
+
+mod audit;
+mod catalog;
+mod class;
+mod client;
+mod instances;
+mod interruption;
+mod launch;
+mod market;
+mod names;
+mod provider;
+mod settings;
+mod state;
+mod userdata;
+
+pub use client::{Client, Error};
+pub use market::live_catalog;
+pub use provider::serve;
+pub use settings::{Settings, repair_policies};

@@ -1,0 +1,125 @@
+//! What the provider's tasks share.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tenon_control::protocol::Change;
+use tenon_model::{CapacityType, Catalog, Kind, Name, Node, NodeClaim, NodeClass, Object};
+use tokio::time::Instant;
+
+use crate::class::Resolved;
+use crate::launch::{Attempt, KnownTemplate};
+use crate::market::Market;
+use crate::names::instance_id;
+
+/// The objects of one kind, by name.
+pub struct Mirror<T> {
+    objects: BTreeMap<Name, Arc<T>>,
+    /// Those that the list in progress has yet to name.
+    unlisted: BTreeSet<Name>,
+    is_current: bool,
+}
+
+impl<T> Default for Mirror<T> {
+    fn default() -> Self {
+        Self { objects: BTreeMap::new(), unlisted: BTreeSet::new(), is_current: false }
+    }
+}
+
+impl<T> Mirror<T> {
+    pub fn get(&self, name: &str) -> Option<&Arc<T>> {
+        self.objects.get(name)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.objects.values()
+    }
+
+    /// Whether an object that is not here is known not to exist.
+    pub fn is_current(&self) -> bool {
+        self.is_current
+    }
+
+    fn apply(&mut self, change: &Change, object: Option<&Arc<T>>) {
+        match change {
+            Change::ListStarted(_) => {
+                (self.unlisted, self.is_current) = (self.objects.keys().cloned().collect(), false)
+            }
+            Change::ListDone(_) => {
+                self.objects.retain(|name, _| !self.unlisted.contains(name));
+                (self.unlisted, self.is_current) = (BTreeSet::new(), true);
+            }
+            Change::Applied(applied) => {
+                self.unlisted.remove(&applied.meta().name);
+                self.objects.extend(object.map(|object| (applied.meta().name.clone(), object.clone())));
+            }
+            Change::Deleted(deleted) => drop(self.objects.remove(&deleted.meta().name)),
+        }
+    }
+}
+
+/// Something that EC2 has run out of.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shortage {
+    Offering { instance_type: Name, zone: Name, capacity_type: CapacityType, placement_group: Option<String> },
+    Reservation(String),
+    Spot,
+    Subnet(String),
+}
+
+#[derive(Default)]
+pub struct State {
+    pub classes: Mirror<NodeClass>,
+    pub claims: Mirror<NodeClaim>,
+    pub nodes: Mirror<Node>,
+    pub market: Option<Arc<Market>>,
+    /// The classes that are Ready, by name.
+    pub resolved: BTreeMap<Name, Arc<Resolved>>,
+    /// As last announced.
+    pub catalog: Option<Arc<Catalog>>,
+    /// Until when each lasts.
+    pub shortages: BTreeMap<Shortage, Instant>,
+    /// The addresses that launches have taken from each subnet since it was described.
+    pub addresses_taken: BTreeMap<String, i64>,
+    /// The least memory that a real node has had, by instance type and image.
+    pub memory_seen: BTreeMap<(Name, Name), i64>,
+    /// By the claim's UID. The watch may not show the record on the claim yet.
+    pub attempts: BTreeMap<Name, Attempt>,
+    /// When each instance was launched, for as long as EC2 may deny that it exists.
+    pub launched: BTreeMap<Name, Instant>,
+    pub templates: BTreeMap<String, KnownTemplate>,
+    /// Answers from AWS, and until when each holds.
+    pub memos: BTreeMap<String, (Instant, Option<String>)>,
+    pub warned: BTreeSet<String>,
+}
+
+impl State {
+    pub fn observe(&mut self, change: &Change) {
+        let (kind, object) = match change {
+            Change::ListStarted(kind) | Change::ListDone(kind) => (*kind, None),
+            Change::Applied(object) | Change::Deleted(object) => (object.kind(), Some(object)),
+        };
+        match (kind, object) {
+            (_, Some(Object::NodeClass(class))) => self.classes.apply(change, Some(class)),
+            (_, Some(Object::NodeClaim(claim))) => self.claims.apply(change, Some(claim)),
+            (_, Some(Object::Node(node))) => self.nodes.apply(change, Some(node)),
+            (Kind::NodeClass, _) => self.classes.apply(change, None),
+            (Kind::NodeClaim, _) => self.claims.apply(change, None),
+            (Kind::Node, _) => self.nodes.apply(change, None),
+            _ => {}
+        }
+    }
+
+    /// The claims that name an EC2NodeClass.
+    pub fn own_claims(&self) -> impl Iterator<Item = &Arc<NodeClaim>> {
+        self.claims.all().filter(|claim| *claim.spec.class.kind == *tenon_api::ec2::KIND)
+    }
+
+    pub fn claim_of(&self, instance: &str) -> Option<&Arc<NodeClaim>> {
+        self.own_claims().find(|claim| claim.status.provider_id.as_deref().and_then(instance_id) == Some(instance))
+    }
+
+    pub fn is_short_of(&self, shortage: &Shortage) -> bool {
+        self.shortages.contains_key(shortage)
+    }
+}

@@ -1,0 +1,113 @@
+//! The options of the AWS provider, and what the commands need of it.
+
+use std::time::Duration;
+
+use tenon_api::InputError;
+use tenon_aws::{Client, Settings};
+use tenon_model::{Catalog, parse_duration};
+
+use crate::cluster::block_on;
+use crate::failure::Failure;
+use crate::output;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of --provider aws")]
+pub struct AwsArgs {
+    /// The cluster that nodes join. Instances are tagged with it
+    #[arg(long, env, value_name = "NAME")]
+    cluster_name: Option<String>,
+    /// The API server's URL for nodes [default: from EKS]
+    #[arg(long, env, value_name = "URL", value_parser = url)]
+    cluster_endpoint: Option<String>,
+    /// The API server's CA for nodes, as base64 of PEM [default: the one that Tenon trusts]
+    #[arg(long, env, value_name = "BASE64")]
+    cluster_ca_bundle: Option<String>,
+    /// The SQS queue that receives interruption warnings
+    #[arg(long, env, value_name = "NAME")]
+    interruption_queue: Option<String>,
+    /// The share of a type's memory that its nodes are expected to lack
+    #[arg(long, env, value_name = "SHARE", default_value = "0.075", value_parser = share)]
+    vm_memory_overhead_percent: f64,
+    /// Network interfaces that pods cannot use
+    #[arg(long, env, value_name = "N", default_value = "0")]
+    reserved_enis: u32,
+    /// How often to look for new images
+    #[arg(long, env, value_name = "DURATION", default_value = "1m", value_parser = interval)]
+    ami_refresh_interval: Duration,
+    /// How often to describe subnets. The shorter of the two intervals applies to both
+    #[arg(long, env, value_name = "DURATION", default_value = "1m", value_parser = interval)]
+    subnet_refresh_interval: Duration,
+    /// Use the embedded on-demand prices, and call IAM only for a class with a role
+    #[arg(long, env)]
+    isolated_vpc: bool,
+    /// Take the Kubernetes version from EKS
+    #[arg(long, env)]
+    eks_control_plane: bool,
+    /// Do not probe IAM permissions with dry runs
+    #[arg(long, env)]
+    disable_dry_run: bool,
+    /// Not supported: must be false
+    #[arg(long, env)]
+    enable_zonal_shift: bool,
+    /// Not supported: every gate must be false
+    #[arg(long, env, value_name = "GATES", default_value = "", hide_default_value = true)]
+    aws_feature_gates: String,
+}
+
+impl AwsArgs {
+    pub fn settings(&self, reserved_capacity: bool) -> Result<Settings, InputError> {
+        if self.enable_zonal_shift {
+            return Err(InputError::new("zonal shift is not supported", "set --enable-zonal-shift=false"));
+        }
+        let is_open = |gate: &&str| !gate.trim().is_empty() && !gate.trim().to_lowercase().ends_with("=false");
+        if let Some(gate) = self.aws_feature_gates.split(',').find(is_open) {
+            return Err(InputError::new(format!("the AWS feature gate {gate:?} is not supported"), "set it to false"));
+        }
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let unnamed = || InputError::new("the cluster has no name", "set --cluster-name or CLUSTER_NAME");
+        let mut settings = Settings::new(given(&self.cluster_name).ok_or_else(unnamed)?);
+        settings.cluster_endpoint = given(&self.cluster_endpoint);
+        settings.cluster_ca_bundle = given(&self.cluster_ca_bundle);
+        settings.interruption_queue = given(&self.interruption_queue);
+        settings.memory_overhead = self.vm_memory_overhead_percent;
+        settings.reserved_enis = self.reserved_enis;
+        settings.refresh_interval = self.ami_refresh_interval.min(self.subnet_refresh_interval);
+        settings.isolated_vpc = self.isolated_vpc;
+        settings.eks_control_plane = self.eks_control_plane;
+        settings.disable_dry_run = self.disable_dry_run;
+        settings.reserved_capacity = reserved_capacity;
+        Ok(settings)
+    }
+}
+
+pub async fn connect(region: Option<String>) -> Result<Client, Failure> {
+    const HELP: &str = "check that `aws sts get-caller-identity` works in the same environment";
+    let failed = |error: tenon_aws::Error| {
+        Failure::Failed(format!("cannot use AWS: {}: {}\nhelp: {HELP}", error.code, error.message))
+    };
+    Client::connect(region).await.map_err(failed)
+}
+
+/// What EC2 sells in the region today.
+pub fn catalog(region: Option<String>) -> Result<Catalog, Failure> {
+    let (catalog, problems) = block_on(async {
+        let listed = tenon_aws::live_catalog(&connect(region).await?).await;
+        listed.map_err(|error| Failure::Failed(format!("cannot list instance types: {error}")))
+    })?;
+    problems.iter().for_each(|error| output::warn(&format!("some prices are estimates: {error}")));
+    Ok(catalog)
+}
+
+fn url(text: &str) -> Result<String, &'static str> {
+    let has_host = text.split_once("://").is_some_and(|(_, host)| !host.is_empty());
+    if has_host || text.is_empty() { Ok(text.into()) } else { Err("write a URL, such as https://api.example.com") }
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..1.0).contains(share)).ok_or("write a share below 1, such as 0.075")
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let interval = Duration::try_from(parse_duration(text).map_err(|error| error.remedy())?).ok();
+    interval.filter(|interval| *interval >= Duration::from_mins(1)).ok_or_else(|| "write 1m or more".into())
+}
