@@ -58,9 +58,10 @@ impl Provider {
 impl State {
     /// Whether no recent launch has found the offering, or all the class's subnets in its zone, used up.
     pub fn has_room_for(&self, class: &Resolved, instance_type: &InstanceType, offering: &Offering) -> bool {
+        let is_spot_barred = offering.capacity_type == CapacityType::Spot && self.is_short_of(&Shortage::Spot);
         self.shortages.is_empty()
             || (!self.is_short_of(&class.shortage_of(instance_type, offering))
-                && !(offering.capacity_type == CapacityType::Spot && self.is_short_of(&Shortage::Spot))
+                && !is_spot_barred
                 && self.subnet_in(class, offering.zone()).is_some())
     }
 
