@@ -53,6 +53,8 @@ pub enum CloudEvent {
     Catalog(Arc<Catalog>),
     /// The cloud is about to take this instance back.
     Interruption { provider_id: Name },
+    /// The provider has come across an instance of this cluster that no claim names, so it is time to `List`.
+    StrayInstance,
     /// The instance is no longer what its node class would launch, or with no reason, it is again. The reason, such as
     /// `AMIDrift`, goes into the claim's `Drifted` condition. It stands until the next report on the instance.
     Drift { provider_id: Name, reason: Option<Name> },

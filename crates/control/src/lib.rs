@@ -113,6 +113,7 @@ impl Control {
             Input::Watch(change) => self.watch(change),
             Input::Cloud(CloudEvent::Catalog(catalog)) => self.catalog_changed(catalog),
             Input::Cloud(CloudEvent::Interruption { provider_id }) => self.interrupt(provider_id),
+            Input::Cloud(CloudEvent::StrayInstance) => self.look_for_leaked_instances(),
             Input::Cloud(CloudEvent::Drift { provider_id, reason }) => {
                 self.provider_drift_reported(provider_id, reason)
             }

@@ -1,7 +1,7 @@
 //! Terminates instances that have lost their claims.
 //!
-//! The finalizer keeps that from happening in the normal course, so the cloud is listed only at startup and after a
-//! claim or a node went some other way.
+//! The finalizer keeps that from happening in the normal course, so the cloud is listed only at startup, after a claim
+//! or a node went some other way, and when the provider has seen a stray.
 
 use std::collections::BTreeMap;
 
@@ -80,10 +80,8 @@ impl Control {
 
     /// A node that was ever registered may run pods, so its instance is safe until the node is deleted and drained.
     fn is_unclaimed(&self, provider_id: &str) -> bool {
-        let never_joined = |node: &Node| {
-            self.settings.manages(&node.meta.labels)
-                && node.taints.iter().any(|taint| *taint.key == *keys::UNREGISTERED_TAINT)
-        };
+        // Only the taint tells: a node with custom user data has none of Karpenter's labels until it is registered.
+        let never_joined = |node: &Node| node.taints.iter().any(|taint| *taint.key == *keys::UNREGISTERED_TAINT);
         self.cluster.claims_at(Some(provider_id)).next().is_none()
             && self.cluster.nodes_at(Some(provider_id)).all(|node| never_joined(node))
     }

@@ -1,6 +1,7 @@
 //! Removals that heed no budget.
 
 use tenon_control::cloud::CloudEvent;
+use tenon_control::protocol::{Change, Input};
 
 use super::*;
 
@@ -59,6 +60,38 @@ fn a_claim_follows_a_node_that_was_removed_by_force() {
     world.delete(Kind::Node, &ObjectKey::cluster_scoped(name));
     world.run_for(mins(2));
     assert_eq!((waiting(&world), world.claims().len()), (0, 1));
+}
+
+#[test]
+fn a_stray_instance_is_terminated_unless_its_node_registered_or_the_claims_cannot_be_listed() {
+    for (is_registered, are_claims_listed, expected) in
+        [(false, true, true), (true, true, false), (false, false, false)]
+    {
+        let mut world = cluster(general());
+        if !are_claims_listed {
+            world.corrupt_inputs(|input| {
+                if matches!(input, Input::Watch(Change::ListDone(Kind::NodeClaim))) {
+                    *input = Input::Wake;
+                }
+            });
+            world.restart();
+        }
+        world.run_for(mins(10));
+        // As on kOps, it has none of Karpenter's labels.
+        let mut stray = node("stray", "a", 2);
+        stray.provider_id = Some("stray".into());
+        stray.taints.extend((!is_registered).then(|| Taint::new(keys::UNREGISTERED_TAINT, "", TaintEffect::NoExecute)));
+        world.apply(Object::Node(Arc::new(stray)));
+        let is_terminated = Rc::new(Cell::new(false));
+        let seen = is_terminated.clone();
+        world.intercept_cloud(move |request| {
+            seen.set(seen.get() || matches!(request, CloudRequest::Terminate { .. }));
+            matches!(request, CloudRequest::List).then(|| CloudReply::Listed(vec!["stray".into()]))
+        });
+        world.announce(CloudEvent::StrayInstance);
+        world.run_for(mins(15));
+        assert_eq!(is_terminated.get(), expected, "registered: {is_registered}, listed: {are_claims_listed}");
+    }
 }
 
 #[test]
