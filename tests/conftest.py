@@ -6,6 +6,8 @@ import pytest
 from cluster import Cluster
 from live import control_plane
 
+pytest_plugins = ["aws_rig.fixtures"]
+
 ROOT = Path(__file__).resolve().parent.parent
 
 

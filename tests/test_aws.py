@@ -1,66 +1,26 @@
-"""`tenon run --provider aws` on a real control plane, against a fake AWS with faults."""
+"""Classes and launches of `tenon run --provider aws`, on a real control plane and a fake AWS with faults."""
 
 import base64
+import email
 import json
 import signal
 import subprocess
 import threading
-from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
 
 from aws_rig import wire
-from aws_rig.fake import SPOT_PRICE, ZONES, Fake, tags_of
+from aws_rig.fake import SPOT_PRICE, ZONES
+from aws_rig.fixtures import ON_DEMAND, SPEC, template_of, want_node
 from aws_rig.gateway import AwsError, Gateway
-from aws_rig.site import CAPACITY_TYPE, CLASS, NODE_MEMORY, TYPE, ZONE, Site, one_of, reason_of
-from live import CLAIMS, NODES, conditions, eventually
+from aws_rig.site import CAPACITY_TYPE, NODE_MEMORY, TYPE, ZONE, one_of, reason_of
+from live import CLAIMS, DEPLOYMENTS, NODES, conditions, eventually, workload
 
-SPEC = {
-    "amiSelectorTerms": [{"alias": "al2023@latest"}],
-    "instanceProfile": "nodes",
-    "securityGroupSelectorTerms": [{"name": "group-1"}],
-    "subnetSelectorTerms": [{"tags": {"for": "nodes"}}],
-}
-ON_DEMAND = one_of(CAPACITY_TYPE, "on-demand")
 RECORD = "tenon.dev/ec2-launch-v1"
-HASH = "karpenter.k8s.aws/ec2nodeclass-hash"
-RESERVATION_ID = "karpenter.k8s.aws/capacity-reservation-id"
-RESERVATION = {
-    "CapacityReservationId": "cr-1",
-    "InstanceType": "m5.xlarge",
-    "AvailabilityZone": ZONES[1],
-    "AvailableInstanceCount": 1,
-    "OwnerId": "123456789012",
-    "InstanceMatchCriteria": "targeted",
-}
-
-
-@pytest.fixture
-def fake():
-    return Fake()
-
-
-@pytest.fixture
-def site(live, fake):
-    site = Site(live, Gateway(), fake.running)
-    site.gateway.fake = fake
-    yield site
-    site.close()
-
-
-def want_node(site, *requirements, **spec):
-    """Starts Tenon with a class, a pool and a pending pod."""
-    site.add_class(SPEC | spec)
-    site.add_pool(*requirements or [ON_DEMAND])
-    site.live.add_pending("web", 1, "1")
-    return site.start()
-
-
-def template_of(site):
-    (config, *_) = site.gateway.sent("CreateFleet")[-1]["LaunchTemplateConfigs"]
-    name = config["LaunchTemplateSpecification"]["LaunchTemplateName"]
-    return next(one for one in site.gateway.sent("CreateLaunchTemplate") if one["LaunchTemplateName"] == name)
+EFA = "vpc.amazonaws.com/efa"
+PARTITION = "karpenter.k8s.aws/placement-group-partition"
+TENANCY = "karpenter.k8s.aws/instance-tenancy"
 
 
 def test_catalog_is_read_through_empty_pages_and_throttling(tenon, fake):
@@ -111,13 +71,14 @@ def test_each_fault_in_a_class_is_named_in_its_status(site):
         ("securityGroupSelectorTerms", [{"id": "sg-0"}], "SecurityGroupsReady", "SecurityGroupsNotFound"),
         ("placementGroupSelector", {"name": "none"}, "PlacementGroupReady", "PlacementGroupNotFound"),
         ("instanceProfile", "none", "ValidationSucceeded", "InstanceProfileNotFound"),
-        ("kubelet", {"maxPods": "vcpus * 8"}, "ValidationSucceeded", "InvalidKubeletConfiguration"),
+        ("kubelet", {"maxPods": "vcpus * 8"}, "ValidationSucceeded", "KubeletExpressionsDisabled"),
+        ("kubelet", {"maxPods": "vcpus *"}, "ValidationSucceeded", "InvalidKubeletConfiguration"),
         ("userData", "#" * 17000, "ValidationSucceeded", "UserDataSizeLimitExceeded"),
     ]:
         site.change_class(**{field: value})
         assert conditions(site.await_condition(kind, reason))["Ready"] == "False"
         site.change_class(**{field: SPEC.get(field)})
-    site.gateway.allowed = {f"{service}:{action}" for service, action, _ in site.gateway.calls} - {"ec2:RunInstances"}
+    site.gateway.denied = {"RunInstances"}
     site.change_class(detailedMonitoring=True)
     site.await_condition("ValidationSucceeded", "RunInstancesAuthCheckFailed")
 
@@ -244,94 +205,82 @@ def test_a_fresh_instance_that_ec2_does_not_list_yet_is_waited_for(site, fake):
     eventually(lambda: fake.instances[0]["State"]["Name"] == "terminated", "it is terminated")
 
 
-def test_a_takeover_drifts_nothing_and_each_change_drifts_for_its_reason(site, fake):
-    tenon = want_node(site, one_of(ZONE, ZONES[0]), ON_DEMAND)
-    claim = site.await_claim()
-    tenon.stop()
-    stamp = {HASH: "123", f"{HASH}-version": "v6"}
-    for path in (CLASS, f"{CLAIMS}/{claim['metadata']['name']}"):
-        site.cluster.call("PATCH", path, {"metadata": {"annotations": stamp}})
-    site.start()
-    own = claim["metadata"]["annotations"][HASH]
-    assert not reason_of(site.await_claim(lambda claim: claim["metadata"]["annotations"][HASH] == own), "Drifted")
-    # Each reason outranks the one before.
-    site.change_class(subnetSelectorTerms=[{"id": "subnet-a2"}])
-    site.await_drift("SubnetDrift")
-    site.change_class(securityGroupSelectorTerms=[{"id": "sg-1"}, {"id": "sg-2"}])
-    site.await_drift("SecurityGroupDrift")
-    site.change_class(tags={"new": "tag"})
-    site.await_drift("NodeClassDrift")
+def test_a_refusal_after_a_lost_reply_does_not_bring_a_second_instance(site, fake):
+    def lose_reply(handle, request):
+        handle(**request)
+        raise ConnectionError
 
-
-def test_a_reservation_is_used_first_and_its_node_is_relabelled_when_it_ends(site, fake):
-    fake.reservations = [RESERVATION]
-    want_node(site, one_of(CAPACITY_TYPE, "reserved", "on-demand"), capacityReservationSelectorTerms=[{"id": "cr-1"}])
-    labels = site.await_claim()["metadata"]["labels"]
-    assert (labels[CAPACITY_TYPE], labels[RESERVATION_ID], labels[TYPE]) == ("reserved", "cr-1", "m5.xlarge")
-    assert site.cluster.call("GET", CLASS)["status"]["capacityReservations"][0]["state"] == "active"
-    del fake.instances[0]["CapacityReservationId"]
-    site.change_class(ipPrefixCount=1)
-    site.await_claim(lambda claim: claim["metadata"]["labels"][CAPACITY_TYPE] == "on-demand", "it is relabelled")
-    assert RESERVATION_ID not in site.live.items(NODES)[0]["metadata"]["labels"]
-
-
-def test_a_capacity_block_is_launched_as_one_and_left_before_it_ends(site, fake):
-    block = RESERVATION | {"ReservationType": "capacity-block", "EndDate": datetime.now(UTC) + timedelta(hours=1)}
-    fake.reservations = [block]
-    want_node(site, one_of(CAPACITY_TYPE, "reserved"), capacityReservationSelectorTerms=[{"id": "cr-1"}])
-    site.await_claim()
-    (fleet,), market = (
-        site.gateway.sent("CreateFleet"),
-        template_of(site)["LaunchTemplateData"]["InstanceMarketOptions"],
-    )
-    assert fleet["TargetCapacitySpecification"]["DefaultTargetCapacityType"] == market["MarketType"] == "capacity-block"
-    block["EndDate"] -= timedelta(minutes=21)
-    site.change_class(ipPrefixCount=1)
-    site.await_claim(lambda claim: "deletionTimestamp" in claim["metadata"], "it is deleted")
-
-
-def test_an_instance_that_fails_its_status_checks_is_deleted_without_grace(site, fake):
-    check = {"Status": "failed", "ImpairedSince": datetime.now(UTC) - timedelta(minutes=3)}
-    fake.statuses = [{"InstanceId": "i-1", "SystemStatus": {"Status": "impaired", "Details": [check]}}]
+    site.gateway.faults["CreateFleet"] = [lose_reply, *[AwsError("InvalidLaunchTemplateName.NotFoundException")] * 2]
+    fake.hidden = True
     want_node(site)
-    claim = site.await_claim(lambda claim: "deletionTimestamp" in claim["metadata"], "it is deleted")
-    assert "karpenter.sh/nodeclaim-termination-timestamp" in claim["metadata"]["annotations"]
+    assert site.await_claim()["status"]["providerID"].endswith("/i-1") and len(fake.instances) == 1
+    assert len({fleet["ClientToken"] for fleet in site.gateway.sent("CreateFleet")}) == 1
 
 
-def test_kops_objects_are_served_within_kops_policy(site, fake, shared):
-    samples = shared / "samples/kops"
-    statements = json.loads((samples / "controller-iam-policy.json").read_text())["Statement"]
-    allowed = {
-        action
-        for one in statements
-        for action in ([one["Action"]] if isinstance(one["Action"], str) else one["Action"])
+def test_expressions_give_each_type_its_own_template(site, fake):
+    kubelet = {"maxPods": "vcpus * 8", "kubeReserved": {"cpu": "50m", "memory": "11 * max_pods + 255"}}
+    types = one_of(TYPE, "m5.large", "m5.xlarge")
+    want_node(site, ON_DEMAND, types, kubelet=kubelet, env={"AWS_FEATURE_GATES": "NodeClassCEL=true"})
+    allocatable = site.await_claim()["status"]["allocatable"]
+    assert (allocatable["pods"], allocatable["cpu"], allocatable["memory"]) == ("16", "1950m", f"{7577 - 432 - 100}Mi")
+    told = {}
+    for config in site.gateway.sent("CreateFleet")[0]["LaunchTemplateConfigs"]:
+        user_data = fake.templates[config["LaunchTemplateSpecification"]["LaunchTemplateName"]]["UserData"]
+        (part,) = email.message_from_bytes(base64.b64decode(user_data)).get_payload()
+        own = yaml.safe_load(part.get_payload())["spec"]["kubelet"]["config"]
+        told[config["Overrides"][0]["InstanceType"]] = (own["maxPods"], own["kubeReserved"])
+    assert told == {
+        "m5.large": (16, {"cpu": "50m", "memory": "432Mi"}),
+        "m5.xlarge": (32, {"cpu": "50m", "memory": "608Mi"}),
     }
-    site.gateway.allowed = allowed - {"pricing:GetProducts", "ec2:DescribeInstanceStatus"}
-    spec = next(yaml.safe_load_all((samples / "expected.yaml").read_text()))["spec"]
-    spec["userData"] = (samples / "userdata-karpenter-nodes-default.txt").read_text()
-    site.add_class(spec | SPEC | {"amiSelectorTerms": [{"id": "ami-1"}]})
-    site.add_pool(ON_DEMAND, metadata={"labels": {"node-role.kubernetes.io/node": ""}})
-    site.live.add_pending("web", 1, "1")
-    tenon = site.start(CLUSTER_NAME="minimal.example.com", CLUSTER_ENDPOINT="https://api.internal")
-    site.live.await_running(1)
+    site.change_class(kubelet={"maxPods": "8 / (vcpus - 4) + 20"})
+    failed = site.await_condition("ValidationSucceeded", "InvalidKubeletConfiguration")
+    assert "fails for m5.xlarge" in json.dumps(failed["status"])
 
-    template, (fleet,) = template_of(site), site.gateway.sent("CreateFleet")
-    assert base64.b64decode(template["LaunchTemplateData"]["UserData"]).decode() == spec["userData"]
-    needed = spec["tags"] | {"kubernetes.io/cluster/minimal.example.com": "owned", "karpenter.sh/nodepool": "general"}
-    specifications = [
-        one for request in (fleet, template, template["LaunchTemplateData"]) for one in request["TagSpecifications"]
-    ]
-    assert len(specifications) == 5 and all(needed.items() <= tags_of(one).items() for one in specifications)
 
-    # As `kops rolling-update` does.
-    fake.TerminateInstances(["i-1"])
-    site.change_class(ipPrefixCount=1)
-    eventually(lambda: [node["metadata"]["name"] for node in site.live.items(NODES)] == ["i-2"], "it is replaced")
-    assert {f"{service}:{action}" for service, action, _ in site.gateway.calls} <= allowed
-    assert [line["message"].split()[6] for line in tenon.logged("does not allow")] == [
-        "GetProducts,",
-        "DescribeInstanceStatus,",
+def test_dedicated_nodes_spread_over_partitions(site, fake):
+    site.add_class(SPEC | {"placementGroupSelector": {"name": "racks"}})
+    site.add_pool(ON_DEMAND, one_of(TENANCY, "dedicated"))
+    apart = {"topologyKey": PARTITION, "labelSelector": {"matchLabels": {"app": "web"}}}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    site.live.add_pending("web", 2, "100m", affinity=affinity)
+    site.start()
+    site.live.await_running(2)
+    placements = {one["InstanceId"]: one["Placement"] for one in fake.instances}
+    assert sorted((one["GroupId"], one["PartitionNumber"], one["Tenancy"]) for one in placements.values()) == [
+        ("pg-2", 1, "dedicated"),
+        ("pg-2", 2, "dedicated"),
     ]
+    for node in (node["metadata"] for node in site.live.items(NODES)):
+        partition = str(placements[node["name"]]["PartitionNumber"])
+        assert (node["labels"][PARTITION], node["labels"][TENANCY]) == (partition, "dedicated")
+
+
+def test_efas_are_attached_for_the_pods_that_ask_or_as_the_class_lists_them(site, fake):
+    def launched(count):
+        eventually(lambda: len(fake.instances) == count, "another instance is launched")
+        claim = site.await_claim(lambda claim: claim.get("status", {}).get("providerID", "").endswith(f"/i-{count}"))
+        fields = ("NetworkCardIndex", "DeviceIndex", "InterfaceType")
+        interfaces = template_of(site)["LaunchTemplateData"]["NetworkInterfaces"]
+        capacity = claim["status"]["capacity"]
+        return [tuple(map(one.get, fields)) for one in interfaces], capacity.get(EFA, "0"), capacity["pods"]
+
+    def ask_for_efa(name):
+        resources = {"requests": {"cpu": "3"}, "limits": {EFA: "1"}}
+        spec = {"containers": [{"name": "app", "image": "app", "resources": resources}]}
+        site.cluster.call("POST", DEPLOYMENTS, workload(name, spec))
+
+    site.booting = False
+    want_node(site, ON_DEMAND, one_of(TYPE, "m5.xlarge"))
+    assert launched(1) == ([(None, 0, None)], "0", "38")
+    ask_for_efa("first")
+    assert launched(2) == ([(0, 0, "efa"), (1, 1, "efa")], "2", "38")
+    listed = [(0, 0, "interface"), (0, 1, "efa-only")]
+    fields = ("networkCardIndex", "deviceIndex", "interfaceType")
+    site.change_class(networkInterfaces=[dict(zip(fields, one, strict=True)) for one in listed])
+    site.await_condition("Ready", "Ready")
+    ask_for_efa("second")
+    assert launched(3) == (listed, "1", "29")
 
 
 def test_every_sample_loads_and_each_linux_one_places_online_boutique(tenon, shared):

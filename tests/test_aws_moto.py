@@ -25,10 +25,13 @@ TAINTS = [
 
 
 class WithoutPrices:
-    """moto has no Pricing API."""
+    """moto has no Pricing API, and is slow to make up its spot prices."""
 
     def GetProducts(self, **_):
         raise AwsError("AccessDeniedException")
+
+    def DescribeSpotPriceHistory(self, **_):
+        raise AwsError("UnauthorizedOperation", 403)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,8 @@
 """A small AWS, for what moto lacks or gets wrong. Methods are named after actions, and take what boto3's do."""
 
+import contextlib
 import json
+import queue
 import threading
 from datetime import UTC, datetime
 
@@ -9,6 +11,8 @@ from .gateway import AwsError
 
 ZONES = ["us-east-1a", "us-east-1b"]
 PRICES = {"m5.large": 0.1, "m5a.large": 0.11, "m5.xlarge": 0.25}
+ZONE_IDS = dict(zip(ZONES, ["use1-az6", "use1-az1"], strict=True))
+CLUSTER_ARN = "arn:aws:eks:us-east-1:123456789012:cluster/demo"
 SPOT_PRICE = 0.03
 ALIAS = "/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/x86_64/standard/recommended/image_id"
 
@@ -35,7 +39,13 @@ def selected(items, filters, **fields):
 
 
 def shape(name):
+    """The largest has two network cards, each of which takes an EFA."""
     size = 2 if name.endswith("xlarge") else 1
+    network = {
+        "NetworkCards": [{"MaximumNetworkInterfaces": 2 + size}] * size,
+        "Ipv4AddressesPerInterface": 10,
+        "Ipv6Supported": True,
+    }
     return {
         "InstanceType": name,
         "Hypervisor": "nitro",
@@ -43,8 +53,8 @@ def shape(name):
         "ProcessorInfo": {"SupportedArchitectures": ["x86_64"]},
         "VCpuInfo": {"DefaultVCpus": 2 * size},
         "MemoryInfo": {"SizeInMiB": 8192 * size},
-        "NetworkInfo": {"NetworkCards": [{"MaximumNetworkInterfaces": 2 + size}], "Ipv4AddressesPerInterface": 10},
-        "PlacementGroupInfo": {"SupportedStrategies": ["spread"]},
+        "NetworkInfo": network | ({"EfaInfo": {"MaximumEfaInterfaces": 2}} if size == 2 else {}),
+        "PlacementGroupInfo": {"SupportedStrategies": ["partition", "spread"]},
     }
 
 
@@ -55,6 +65,7 @@ class Fake:
             {
                 "SubnetId": name,
                 "AvailabilityZone": zone,
+                "AvailabilityZoneId": ZONE_IDS[zone],
                 "AvailableIpAddressCount": free,
                 "Tags": [{"Key": "for", "Value": "nodes"}],
             }
@@ -65,13 +76,36 @@ class Fake:
             {"ImageId": f"ami-{number}", "Architecture": "x86_64", "State": "available"} for number in (1, 2)
         ]
         self.instances, self.templates, self.fleets = [], {}, {}
-        self.reservations, self.statuses = [], []
+        self.reservations, self.statuses, self.shifts = [], [], []
+        self.placement_groups = {
+            "apart": {"GroupId": "pg-1", "Strategy": "spread"},
+            "racks": {"GroupId": "pg-2", "Strategy": "partition", "PartitionCount": 2},
+        }
+        self.messages = queue.Queue()
         self.hidden = False  # eventual consistency: no instance is listed
         self.refusal = lambda override, target: None  # the error code that an override of a fleet meets
         self.lock = threading.Lock()
 
     def running(self):
         return [instance for instance in self.instances if instance["State"]["Name"] == "running"]
+
+    def instance(self, name):
+        return next(one for one in self.instances if one["InstanceId"] == name)
+
+    def GetManagedResource(self, resourceIdentifier):
+        assert resourceIdentifier == CLUSTER_ARN
+        return {"zonalShifts": self.shifts}
+
+    def GetQueueUrl(self, QueueName):
+        return {"QueueUrl": f"https://sqs.test/{QueueName}"}
+
+    def ReceiveMessage(self, **_):
+        with contextlib.suppress(queue.Empty):
+            return {"Messages": [{"Body": json.dumps(self.messages.get(timeout=2)), "ReceiptHandle": "receipt"}]}
+        return {}
+
+    def DeleteMessage(self, **_):
+        return {}
 
     def AssumeRoleWithWebIdentity(self, **_):
         keys = {"AccessKeyId": wire.KEY, "SecretAccessKey": wire.SECRET, "SessionToken": wire.TOKEN}
@@ -104,9 +138,8 @@ class Fake:
         return {"Parameter": {"Value": "ami-1"}}
 
     def DescribeCluster(self, name):
-        return {
-            "cluster": {"endpoint": "https://eks.test", "kubernetesNetworkConfig": {"serviceIpv4Cidr": "10.100.0.0/16"}}
-        }
+        network = {"serviceIpv4Cidr": "10.100.0.0/16"}
+        return {"cluster": {"arn": CLUSTER_ARN, "endpoint": "https://eks.test", "kubernetesNetworkConfig": network}}
 
     def DescribeSubnets(self, Filters, NextToken=None, **_):
         return paged("Subnets", selected(self.subnets, Filters, subnet_id="SubnetId"), NextToken)
@@ -125,9 +158,9 @@ class Fake:
         }
 
     def DescribePlacementGroups(self, GroupNames):
-        if GroupNames != ["apart"]:
+        if GroupNames[0] not in self.placement_groups:
             raise AwsError("InvalidPlacementGroup.Unknown")
-        return {"PlacementGroups": [{"GroupId": "pg-1", "State": "available", "Strategy": "spread"}]}
+        return {"PlacementGroups": [self.placement_groups[GroupNames[0]] | {"State": "available"}]}
 
     def GetInstanceProfile(self, InstanceProfileName):
         if InstanceProfileName != "nodes":
@@ -211,9 +244,9 @@ class Fake:
         assert {tag["Key"] for tag in Tags} <= {"Name", "karpenter.sh/nodeclaim"}, (
             "IAM policies allow no other later tag"
         )
-        next(one for one in self.instances if [one["InstanceId"]] == Resources)["Tags"] += Tags
+        self.instance(*Resources)["Tags"] += Tags
         return {}
 
     def TerminateInstances(self, InstanceIds):
-        next(one for one in self.instances if [one["InstanceId"]] == InstanceIds)["State"] = {"Name": "terminated"}
+        self.instance(*InstanceIds)["State"] = {"Name": "terminated"}
         return {}

@@ -9,6 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from . import wire
 
+# moto takes many seconds over these, so it is asked once, however often Tenon asks or gives up waiting.
+UNCHANGING = {action: threading.Lock() for action in ("DescribeInstanceTypeOfferings", "DescribeInstanceTypes")}
+REPLIES = {}
+
 
 class AwsError(Exception):
     def __init__(self, code, status=400):
@@ -23,7 +27,8 @@ class Gateway:
         self.moto_port = None  # answers the other actions
         # By action, what the next calls meet: an AwsError, or a function of the usual handler and the parameters.
         self.faults = defaultdict(list)
-        self.allowed = None  # the actions of an IAM policy, if one applies
+        self.denied = set()  # actions
+        self.policy = None  # a call that it refuses is a violation
         gateway = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -83,17 +88,26 @@ class Gateway:
         action, parameters = wire.read_request(service, request.path, request.headers, body)
         self.calls.append((service, action, parameters))
         if self.moto_port and not hasattr(self.fake, action):
-            connection = http.client.HTTPConnection("127.0.0.1", self.moto_port)
-            connection.request(request.command, request.path, body, dict(request.headers))
-            reply = connection.getresponse()
-            return reply.status, reply.read()
+            if action not in UNCHANGING:
+                return self._ask_moto(request, body)
+            with UNCHANGING[action]:
+                if body not in REPLIES:
+                    REPLIES[body] = self._ask_moto(request, body)
+            return REPLIES[body]
         try:
             return 200, wire.write_reply(service, action, self._call(service, action, parameters))
         except AwsError as error:
             return error.status, wire.write_error(service, error.status, error.code)
 
+    def _ask_moto(self, request, body):
+        connection = http.client.HTTPConnection("127.0.0.1", self.moto_port)
+        connection.request(request.command, request.path, body, dict(request.headers))
+        reply = connection.getresponse()
+        return reply.status, reply.read()
+
     def _call(self, service, action, parameters):
-        if self.allowed is not None and f"{service}:{action}" not in self.allowed:
+        assert not (refused := self.policy and self.policy.refused(service, action, parameters)), refused
+        if action in self.denied:
             raise AwsError("UnauthorizedOperation" if service == "ec2" else "AccessDeniedException", 403)
         if parameters.get("DryRun"):
             raise AwsError("DryRunOperation", 412)

@@ -36,6 +36,10 @@ class Site:
     def change_class(self, **spec):
         self.cluster.call("PATCH", CLASS, {"spec": spec})
 
+    def look_again(self):
+        """Has Tenon resolve the class and audit the instances now, by a change that drifts nothing."""
+        self.change_class(ipPrefixCount=self.cluster.call("GET", CLASS)["spec"].get("ipPrefixCount", 0) + 1)
+
     def add_pool(self, *requirements, metadata=None, budget="0", **template):
         """By default nothing is disrupted, so that a test can watch drift."""
         reference = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
@@ -79,7 +83,7 @@ class Site:
     def _boot(self):
         booted = set()
         while not self._closed.wait(0.2):
-            for instance in self.running() if self.booting else []:
+            for instance in self.running() if self.booting and self.gateway.sent("CreateFleet") else []:
                 if instance["InstanceId"] not in booted:
                     booted.add(instance["InstanceId"])
                     self.cluster.call("POST", NODES, node_of(instance))

@@ -40,6 +40,9 @@ def read_request(service, path, headers, body):
     """The operation and its parameters as boto3 would take them. Fails on anything that the model lacks."""
     if service == "eks":
         action, parameters = "DescribeCluster", {"name": unquote(path.removeprefix("/clusters/"))}
+    elif service == "arc-zonal-shift":
+        resource = unquote(path.removeprefix("/managedresources/"))
+        action, parameters = "GetManagedResource", {"resourceIdentifier": resource}
     elif service in XML_SERVICES:
         form = dict(parse_qsl(body.decode(), keep_blank_values=True))
         action = form.pop("Action")
@@ -88,7 +91,7 @@ def write_reply(service, action, reply):
         content = f"<{action}Result>{content}</{action}Result>" if service != "ec2" else content
         body = f'<?xml version="1.0"?>\n<{action}Response xmlns="urn:test">{content}</{action}Response>'.encode()
     else:
-        body = json.dumps(reply).encode()
+        body = json.dumps(reply, default=datetime.timestamp).encode()
     parsed = _parse(service, 200, body, shape)
     assert {name: parsed.get(name) for name in reply} == reply, f"botocore reads another reply to {action}"
     return body
@@ -103,7 +106,7 @@ def write_error(service, status, code):
 
 
 def _parse(service, status, body, shape):
-    protocol = XML_SERVICES.get(service, "rest-json" if service == "eks" else "json")
+    protocol = XML_SERVICES.get(service, "rest-json" if service in ("arc-zonal-shift", "eks") else "json")
     return create_parser(protocol).parse({"status_code": status, "headers": {}, "body": body}, shape)
 
 

@@ -21,8 +21,9 @@ use crate::names::{
 use crate::provider::{Provider, rest};
 
 const INTERVAL: Duration = Duration::from_mins(1);
-/// However often it is woken.
-const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
+/// However often it is woken, a round is followed by this pause for each claim, as its cost grows with them.
+const PAUSE_PER_CLAIM: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// So that tagging a burst of nodes never holds up a round for long.
 const TAGS_PER_ROUND: usize = 10;
 const IMPAIRED_LIMIT: SignedDuration = SignedDuration::from_secs(120);
@@ -45,12 +46,15 @@ impl Provider {
             if let Err(error) = self.check_health().await {
                 self.degrade(&error, "scheduled events and failed status checks go unnoticed");
             }
-            sleep(SHORTEST_INTERVAL).await;
+            sleep(LONGEST_PAUSE.min(PAUSE_PER_CLAIM * claims.len() as u32)).await;
         }
     }
 
     async fn audit(&self, claims: &[Arc<NodeClaim>], instances: &[Ec2Instance]) {
         let instances: BTreeMap<&str, _> = instances.iter().map(|instance| (&*instance.id, instance)).collect();
+        if self.has_stray(instances.values().copied()) {
+            self.herald.announce(CloudEvent::StrayInstance);
+        }
         let mut untagged = Vec::new();
         for claim in claims {
             let Some(provider_id) = claim.status.provider_id.clone() else { continue };
@@ -76,6 +80,14 @@ impl Provider {
             }
         }
         self.tag(&untagged).await;
+    }
+
+    /// It may only be a launch in progress. The controllers take their time to tell.
+    fn has_stray<'a>(&self, mut instances: impl Iterator<Item = &'a Ec2Instance>) -> bool {
+        let state = self.state();
+        let claimed: BTreeSet<_> =
+            state.own_claims().filter_map(|claim| instance_id(claim.status.provider_id.as_deref()?)).collect();
+        instances.any(|instance| !instance.is_ending() && !claimed.contains(&*instance.id))
     }
 
     /// Gives a claim that another version hashed the class's present hash, so that a takeover replaces nothing.
@@ -216,7 +228,7 @@ fn drift(claim: &NodeClaim, instance: &Ec2Instance, class: &Resolved) -> Option<
         ("CapacityReservationDrift", instance.reservation.as_ref().is_some_and(|id| class.reservation(id).is_none())),
         (
             "PlacementGroupDrift",
-            instance.placement_group.as_ref() != class.placement_group.as_ref().map(|group| &group.id),
+            instance.placement.group.as_ref() != class.placement_group.as_ref().map(|group| &group.id),
         ),
     ];
     checks.into_iter().find(|(_, differs)| *differs).map(|(reason, _)| reason)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_api::ec2::{Sizing, zone_labels};
+use tenon_api::ec2::{Sizing, offer_dedicated, zone_labels};
 use tenon_control::cloud::CloudEvent;
 use tenon_model::{CapacityType, Catalog, HourlyPrice, InstanceType, Labels, Offering, Reservation, keys};
 use tokio::time::Instant;
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use crate::Settings;
 use crate::class::Resolved;
 use crate::market::{Abilities, Market};
-use crate::names::PLACEMENT_GROUP;
+use crate::placement::Placement;
 use crate::provider::{Provider, rest};
 use crate::state::{Shortage, State};
 
@@ -44,9 +44,12 @@ impl Provider {
         let mut state = self.state();
         let Some(market) = state.market.clone() else { return };
         let mut catalog = market.catalog.clone();
+        let dedicated = state.dedicated_classes();
         for class in state.classes.all() {
+            let has_dedicated = dedicated.contains(&class.meta.name);
             let resolved = state.resolved.get(&class.meta.name);
-            let view = resolved.and_then(|class| View { state: &state, class, settings: &self.settings }.of(&market));
+            let view = resolved
+                .and_then(|class| View { state: &state, class, settings: &self.settings, has_dedicated }.of(&market));
             catalog.set_view(class.meta.name.clone(), view.unwrap_or_default());
         }
         if state.catalog.as_deref() != Some(&catalog) {
@@ -56,13 +59,15 @@ impl Provider {
 }
 
 impl State {
-    /// Whether no recent launch has found the offering, or all the class's subnets in its zone, used up.
+    /// Whether its zone is not shifted, and no recent launch has found it, or the class's subnets there, used up.
     pub fn has_room_for(&self, class: &Resolved, instance_type: &InstanceType, offering: &Offering) -> bool {
         let is_spot_barred = offering.capacity_type == CapacityType::Spot && self.is_short_of(&Shortage::Spot);
-        self.shortages.is_empty()
-            || (!self.is_short_of(&class.shortage_of(instance_type, offering))
-                && !is_spot_barred
-                && self.subnet_in(class, offering.zone()).is_some())
+        let is_short = || {
+            is_spot_barred
+                || self.is_short_of(&shortage_of(instance_type, offering))
+                || self.subnet_in(class, offering.zone()).is_none()
+        };
+        !self.is_shifted(offering.zone()) && (self.shortages.is_empty() || !is_short())
     }
 
     /// The one with the most free addresses.
@@ -75,10 +80,26 @@ impl State {
     }
 }
 
+fn shortage_of(instance_type: &InstanceType, offering: &Offering) -> Shortage {
+    match &offering.reservation {
+        Some(reservation) => Shortage::Reservation(reservation.id.to_string()),
+        None => Shortage::Offering {
+            instance_type: instance_type.name.clone(),
+            zone: offering.zone().into(),
+            capacity_type: offering.capacity_type,
+            placement: Placement::of(&offering.labels),
+        },
+    }
+}
+
+/// By zone and capacity type, the labels of each placement there.
+type OfferingLabels<'a> = BTreeMap<(&'a str, CapacityType), Vec<Labels>>;
+
 struct View<'a> {
     state: &'a State,
     class: &'a Resolved,
     settings: &'a Settings,
+    has_dedicated: bool,
 }
 
 impl View<'_> {
@@ -88,6 +109,12 @@ impl View<'_> {
         let fit = |listed: &Arc<InstanceType>| {
             let abilities = market.abilities.get(&listed.name).filter(|abilities| self.can_use(abilities))?;
             let mut own = InstanceType { offerings: self.offerings(listed, &labels), ..InstanceType::clone(listed) };
+            if self.has_dedicated {
+                offer_dedicated(&mut own);
+            }
+            for offering in &mut own.offerings {
+                offering.available &= self.state.has_room_for(self.class, listed, offering);
+            }
             own.capacity.set(keys::MEMORY, self.memory(listed)?);
             sizing.fit(&own, Some(abilities.interfaces)).filter(|own| !own.offerings.is_empty())
         };
@@ -115,37 +142,36 @@ impl View<'_> {
     }
 
     /// For each zone that has a subnet.
-    fn offering_labels(&self) -> BTreeMap<(&str, CapacityType), Labels> {
-        let group: Labels = self.class.placement_group.iter().map(|group| (PLACEMENT_GROUP, &*group.id)).collect();
+    fn offering_labels(&self) -> OfferingLabels<'_> {
+        let placements: Vec<_> = self.class.placements().iter().map(Placement::labels).collect();
         let markets = self.class.subnets.iter().flat_map(|subnet| CapacityType::ALL.map(|kind| (subnet, kind)));
         markets
             .map(|(subnet, kind)| {
-                ((&*subnet.zone, kind), zone_labels(&subnet.zone, subnet.zone_id.as_deref(), kind).merged(&group))
+                let labels = zone_labels(&subnet.zone, subnet.zone_id.as_deref(), kind);
+                ((&*subnet.zone, kind), placements.iter().map(|placement| labels.merged(placement)).collect())
             })
             .collect()
     }
 
-    fn offerings(&self, listed: &InstanceType, labels: &BTreeMap<(&str, CapacityType), Labels>) -> Vec<Offering> {
-        let plain = listed.offerings.iter().filter_map(|offering| {
-            let labels = labels.get(&(offering.zone(), offering.capacity_type))?.clone();
-            Some(Offering { labels, ..offering.clone() })
-        });
+    fn offerings(&self, listed: &InstanceType, labels: &OfferingLabels) -> Vec<Offering> {
+        let mut offerings = Vec::new();
+        for offering in &listed.offerings {
+            let placed = labels.get(&(offering.zone(), offering.capacity_type)).into_iter().flatten();
+            offerings.extend(placed.map(|labels| Offering { labels: labels.clone(), ..offering.clone() }));
+        }
         let on_demand = listed.offerings.iter().find(|offering| offering.capacity_type == CapacityType::OnDemand);
+        let price = HourlyPrice::from_nanos(on_demand.map_or(0, |offering| offering.price.nanos()) / RESERVED_DISCOUNT);
         let reserved = self.class.reservations.iter().filter(|own| *own.instance_type == *listed.name);
-        let reserved = reserved.filter_map(|own| {
-            Some(Offering {
-                labels: labels.get(&(&*own.zone, CapacityType::Reserved))?.merged(&own.labels()),
+        for own in reserved.filter(|own| self.has_dedicated || !own.is_dedicated) {
+            let tenancy = Placement { is_dedicated: own.is_dedicated, ..Placement::default() }.labels();
+            let placed = labels.get(&(&*own.zone, CapacityType::Reserved)).into_iter().flatten();
+            offerings.extend(placed.map(|labels| Offering {
+                labels: labels.merged(&own.labels()).merged(&tenancy),
                 capacity_type: CapacityType::Reserved,
-                price: HourlyPrice::from_nanos(
-                    on_demand.map_or(0, |offering| offering.price.nanos()) / RESERVED_DISCOUNT,
-                ),
+                price,
                 available: !own.is_expiring,
                 reservation: Some(Reservation { id: own.id.as_str().into(), capacity: own.free + own.in_use }),
-            })
-        });
-        let mut offerings: Vec<_> = plain.chain(reserved).collect();
-        for offering in &mut offerings {
-            offering.available &= self.state.has_room_for(self.class, listed, offering);
+            }));
         }
         offerings
     }

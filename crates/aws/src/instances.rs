@@ -5,12 +5,14 @@ use std::time::Duration;
 use serde_json::{Value as Json, json};
 use tenon_control::cloud::{CloudError, CloudReply};
 use tenon_model::{CapacityType, Name, NodeClaim, Timestamp, keys};
+use tokio::time::sleep;
 
 use crate::Error;
 use crate::client::Service;
 use crate::client::wire::{Reply, filter};
 use crate::names::{CLAIM_TAG, CLASS, CLUSTER_TAG, Tags, instance_id, provider_id};
-use crate::provider::Provider;
+use crate::placement::Placement;
+use crate::provider::{Provider, failure};
 
 /// For this long after a launch, EC2's not knowing an instance proves nothing.
 pub const VISIBLE_WITHIN: Duration = Duration::from_mins(2);
@@ -21,11 +23,12 @@ pub struct Ec2Instance {
     pub state: String,
     pub instance_type: String,
     pub zone: String,
+    pub zone_id: Option<String>,
     pub image: String,
     pub subnet: String,
     /// Of the primary interface, sorted.
     pub security_groups: Vec<String>,
-    pub placement_group: Option<String>,
+    pub placement: Placement,
     pub is_spot: bool,
     /// The one that it was launched into on purpose. EC2 may also match it to an open one by itself.
     pub reservation: Option<String>,
@@ -43,10 +46,11 @@ impl Ec2Instance {
             state: item.text("instanceState.name").into(),
             instance_type: item.text("instanceType").into(),
             zone: item.text("placement.availabilityZone").into(),
+            zone_id: item.nonempty("placement.availabilityZoneId"),
             image: item.text("imageId").into(),
             subnet: item.text("subnetId").into(),
             security_groups,
-            placement_group: item.nonempty("placement.groupId"),
+            placement: Placement::read(&item["placement"]),
             is_spot: item.text("instanceLifecycle") == "spot",
             reservation: item.nonempty("capacityReservationId").filter(|_| preference == "capacity-reservations-only"),
             tags: item.tags(),
@@ -59,6 +63,13 @@ impl Ec2Instance {
             Self { reservation: Some(_), .. } => CapacityType::Reserved,
             _ => CapacityType::OnDemand,
         }
+    }
+
+    /// Older releases of Karpenter set only the second of the cluster's tags.
+    fn belongs_to(&self, cluster: &str) -> bool {
+        self.tags.contains_key(keys::NODE_POOL)
+            && (self.tags.get(CLUSTER_TAG).is_some_and(|own| own == cluster)
+                || self.tags.contains_key(&format!("kubernetes.io/cluster/{cluster}")))
     }
 
     pub fn is_terminated(&self) -> bool {
@@ -131,12 +142,34 @@ impl Provider {
     pub async fn terminate(&self, provider_id: &Name) -> Result<CloudReply, CloudError> {
         let Some(instance) = self.instance_at(provider_id).await? else { return Ok(CloudReply::Gone) };
         if !instance.is_ending() {
+            self.check_may_terminate(&instance).await?;
             match self.aws.ec2("TerminateInstances", &json!({"InstanceId": [instance.id]})).await {
                 Err(error) if error.code != "InvalidInstanceID.NotFound" => return Err(error.into()),
                 _ => {}
             }
         }
         Ok(CloudReply::Terminating)
+    }
+
+    /// A claim's provider ID can be edited or restored from another cluster's backup, so the instance has the last word.
+    async fn check_may_terminate(&self, instance: &Ec2Instance) -> Result<(), CloudError> {
+        let (id, cluster) = (&instance.id, &self.settings.cluster_name);
+        if !instance.belongs_to(cluster) {
+            let message = format!(
+                "{id} lacks the tags {} and {CLUSTER_TAG}={cluster}; add them, or remove the NodeClaim's finalizer",
+                keys::NODE_POOL
+            );
+            return Err(failure("InstanceNotOwned", message));
+        }
+        while self.awaits_shifts() {
+            sleep(Duration::from_millis(100)).await;
+        }
+        let mut state = self.state();
+        state.zone_ids.extend(instance.zone_id.clone().map(|zone_id| (instance.zone.clone(), zone_id)));
+        match state.is_shifted(&instance.zone) {
+            true => Err(failure("ZonalShift", format!("{id} stays until the zonal shift of {} ends", instance.zone))),
+            false => Ok(()),
+        }
     }
 
     pub async fn list(&self) -> Result<CloudReply, CloudError> {
@@ -146,5 +179,5 @@ impl Provider {
 }
 
 fn not_visible() -> CloudError {
-    CloudError::Other { reason: "InstanceNotVisible".into(), message: "EC2 does not list the new instance yet".into() }
+    failure("InstanceNotVisible", "EC2 does not list the new instance yet")
 }

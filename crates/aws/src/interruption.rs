@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep};
 use crate::Error;
 use crate::client::Service;
 use crate::client::wire::Reply;
-use crate::names::{PLACEMENT_GROUP, RESERVATION_ID, instance_id};
+use crate::names::{RESERVATION_ID, instance_id};
+use crate::placement::Placement;
 use crate::provider::Provider;
 use crate::state::Shortage;
 
@@ -61,7 +62,7 @@ fn reclaimed_from(claim: &NodeClaim) -> Option<Shortage> {
             instance_type: labels.get_name(keys::INSTANCE_TYPE)?.clone(),
             zone: labels.get_name(keys::ZONE)?.clone(),
             capacity_type: CapacityType::Spot,
-            placement_group: labels.get(PLACEMENT_GROUP).map(str::to_owned),
+            placement: Placement::of(labels),
         })
     })
 }

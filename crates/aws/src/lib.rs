@@ -2,7 +2,8 @@
 //!
 //! [`serve`] runs the provider. Beside the requests (`launch`, `instances`) it keeps a few loops going: `market` reads
 //! types and prices, `class` resolves each node class, `catalog` joins the two, `audit` compares instances with their
-//! claims, and `interruption` reads the queue. They share a `State`, which can all be rebuilt after a restart.
+//! claims, `interruption` reads the queue, and `shift` follows zonal shifts. They share a `State`, which can all be
+//! rebuilt after a restart.
 
 mod audit;
 mod catalog;
@@ -13,8 +14,10 @@ mod interruption;
 mod launch;
 mod market;
 mod names;
+mod placement;
 mod provider;
 mod settings;
+mod shift;
 mod state;
 mod userdata;
 

@@ -9,7 +9,6 @@ pub const CLAIM_TAG: &str = "karpenter.sh/nodeclaim";
 /// On self-managed clusters too: Karpenter finds its own by it.
 pub const CLUSTER_TAG: &str = "eks:eks-cluster-name";
 
-pub const PLACEMENT_GROUP: &str = "karpenter.k8s.aws/placement-group-id";
 pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
 pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
 pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tenon_control::cloud::{CloudError, CloudReply, CloudRequest};
 use tenon_control::protocol::Change;
 use tenon_kube::{CloudLink, Cluster, Herald, ToCloud};
-use tenon_model::{Kind, Object};
+use tenon_model::{Kind, Object, Timestamp};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
@@ -20,6 +20,8 @@ pub(crate) struct Provider {
     pub cluster: Cluster,
     pub settings: Settings,
     pub herald: Herald,
+    /// By then, any earlier process had stopped sending requests.
+    pub started: Timestamp,
     pub wake_audit: Notify,
     pub wake_catalog: Notify,
     pub wake_classes: Notify,
@@ -37,6 +39,7 @@ pub async fn serve(aws: Client, cluster: Cluster, settings: Settings, mut link: 
         cluster,
         settings,
         herald,
+        started: Timestamp::now(),
         wake_audit,
         wake_catalog,
         wake_classes,
@@ -52,6 +55,9 @@ pub async fn serve(aws: Client, cluster: Cluster, settings: Settings, mut link: 
     loops.spawn(provider.clone().sweep_profiles());
     if let Some(queue) = provider.settings.interruption_queue.clone() {
         loops.spawn(provider.clone().follow_queue(queue));
+    }
+    if provider.settings.zonal_shift {
+        loops.spawn(provider.clone().follow_shifts());
     }
     loop {
         tokio::select! {
@@ -84,6 +90,10 @@ pub(crate) async fn rest(wake: &Notify, limit: Duration) {
     let _ = timeout(limit, wake.notified()).await;
 }
 
+pub(crate) fn failure(reason: &str, message: impl Into<String>) -> CloudError {
+    CloudError::Other { reason: reason.into(), message: message.into() }
+}
+
 impl From<Error> for CloudError {
     fn from(error: Error) -> Self {
         // A condition's reason is one word.
@@ -93,6 +103,11 @@ impl From<Error> for CloudError {
 }
 
 impl Provider {
+    /// Whether it is yet to be learned which zones are shifted.
+    pub fn awaits_shifts(&self) -> bool {
+        self.settings.zonal_shift && self.state().shifts.is_none()
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -130,6 +145,16 @@ impl Provider {
                 if state.classes.get(&claim.spec.class.name).is_some_and(|class| class.meta.is_deleting()) {
                     self.wake_classes.notify_one();
                 }
+            }
+            Change::Applied(Object::NodePool(_))
+            | Change::Deleted(Object::NodePool(_))
+            | Change::ListDone(Kind::NodePool) => {
+                let earlier = state.dedicated_classes();
+                state.observe(change);
+                if state.dedicated_classes() != earlier {
+                    self.wake_catalog.notify_one();
+                }
+                return;
             }
             _ => {}
         }

@@ -26,6 +26,10 @@ pub struct Settings {
     pub reserved_enis: u32,
     /// Whether capacity reservations are used.
     pub reserved_capacity: bool,
+    /// Whether kubelet settings may be CEL expressions.
+    pub kubelet_expressions: bool,
+    /// Whether to heed the zonal shifts of the EKS cluster.
+    pub zonal_shift: bool,
     /// How often each class is resolved again.
     pub refresh_interval: Duration,
 }
@@ -44,6 +48,8 @@ impl Settings {
             memory_overhead: 0.075,
             reserved_enis: 0,
             reserved_capacity: true,
+            kubelet_expressions: false,
+            zonal_shift: false,
             refresh_interval: Duration::from_mins(1),
         }
     }

@@ -3,14 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tenon_api::ec2::asks_for_dedicated;
 use tenon_control::protocol::Change;
-use tenon_model::{CapacityType, Catalog, Kind, Name, Node, NodeClaim, NodeClass, Object};
+use tenon_model::{CapacityType, Catalog, Kind, Name, Node, NodeClaim, NodeClass, NodePool, Object};
 use tokio::time::Instant;
 
 use crate::class::Resolved;
 use crate::launch::{Attempt, KnownTemplate};
 use crate::market::Market;
 use crate::names::instance_id;
+use crate::placement::Placement;
+use crate::shift::Shifts;
 
 /// The objects of one kind, by name.
 pub struct Mirror<T> {
@@ -61,7 +64,7 @@ impl<T> Mirror<T> {
 /// Something that EC2 has run out of.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Shortage {
-    Offering { instance_type: Name, zone: Name, capacity_type: CapacityType, placement_group: Option<String> },
+    Offering { instance_type: Name, zone: Name, capacity_type: CapacityType, placement: Placement },
     Reservation(String),
     Spot,
     Subnet(String),
@@ -70,6 +73,7 @@ pub enum Shortage {
 #[derive(Default)]
 pub struct State {
     pub classes: Mirror<NodeClass>,
+    pub pools: Mirror<NodePool>,
     pub claims: Mirror<NodeClaim>,
     pub nodes: Mirror<Node>,
     pub market: Option<Arc<Market>>,
@@ -79,6 +83,12 @@ pub struct State {
     pub catalog: Option<Arc<Catalog>>,
     /// Until when each lasts.
     pub shortages: BTreeMap<Shortage, Instant>,
+    /// `None` until AWS has been asked.
+    pub shifts: Option<Shifts>,
+    /// By the name of each zone that a subnet was ever seen in.
+    pub zone_ids: BTreeMap<String, String>,
+    /// How many launches have asked for each, so that partitions take turns.
+    pub placements_asked: BTreeMap<Placement, u64>,
     /// The addresses that launches have taken from each subnet since it was described.
     pub addresses_taken: BTreeMap<String, i64>,
     /// The least memory that a real node has had, by instance type and image.
@@ -101,9 +111,11 @@ impl State {
         };
         match (kind, object) {
             (_, Some(Object::NodeClass(class))) => self.classes.apply(change, Some(class)),
+            (_, Some(Object::NodePool(pool))) => self.pools.apply(change, Some(pool)),
             (_, Some(Object::NodeClaim(claim))) => self.claims.apply(change, Some(claim)),
             (_, Some(Object::Node(node))) => self.nodes.apply(change, Some(node)),
             (Kind::NodeClass, _) => self.classes.apply(change, None),
+            (Kind::NodePool, _) => self.pools.apply(change, None),
             (Kind::NodeClaim, _) => self.claims.apply(change, None),
             (Kind::Node, _) => self.nodes.apply(change, None),
             _ => {}
@@ -117,6 +129,17 @@ impl State {
 
     pub fn claim_of(&self, instance: &str) -> Option<&Arc<NodeClaim>> {
         self.own_claims().find(|claim| claim.status.provider_id.as_deref().and_then(instance_id) == Some(instance))
+    }
+
+    /// The classes for which a pool asks for dedicated tenancy.
+    pub fn dedicated_classes(&self) -> BTreeSet<Name> {
+        let asking = self.pools.all().filter(|pool| asks_for_dedicated(pool, &pool.template.spec.class.name));
+        asking.map(|pool| pool.template.spec.class.name.clone()).collect()
+    }
+
+    /// A zone whose ID is not known might be any.
+    pub fn is_shifted(&self, zone: &str) -> bool {
+        self.shifts.iter().flat_map(Shifts::keys).any(|id| self.zone_ids.get(zone).is_none_or(|own| own == id))
     }
 
     pub fn is_short_of(&self, shortage: &Shortage) -> bool {

@@ -12,7 +12,7 @@ use crate::write::Written;
 pub enum ToCloud {
     /// To be answered with [`CloudLink::reply`].
     Request(OpId, CloudRequest),
-    /// A change to the node classes, claims or nodes. It arrives before any request that it causes.
+    /// A change to the node classes, pools, claims or nodes. It arrives before any request that it causes.
     Watch(Change),
 }
 

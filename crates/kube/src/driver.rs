@@ -180,7 +180,7 @@ impl Driver {
             Change::ListStarted(kind) | Change::ListDone(kind) => *kind,
             Change::Applied(object) | Change::Deleted(object) => object.kind(),
         };
-        if matches!(kind, Kind::NodeClass | Kind::NodeClaim | Kind::Node) {
+        if matches!(kind, Kind::NodeClass | Kind::NodePool | Kind::NodeClaim | Kind::Node) {
             let _ = self.to_cloud.send(ToCloud::Watch(change.clone()));
         }
         if let (Some(kubelet), Kind::Node | Kind::Pod) = (&self.to_kubelet, kind) {

@@ -46,23 +46,21 @@ pub struct AwsArgs {
     /// Do not probe IAM permissions with dry runs
     #[arg(long, env)]
     disable_dry_run: bool,
-    /// Not supported: must be false
+    /// Neither launch nor terminate in a zone that the EKS cluster is shifted away from
     #[arg(long, env)]
     enable_zonal_shift: bool,
-    /// Not supported: every gate must be false
-    #[arg(long, env, value_name = "GATES", default_value = "", hide_default_value = true)]
-    aws_feature_gates: String,
+    /// NodeClassCEL=true allows CEL expressions in an EC2NodeClass's kubelet settings
+    #[arg(long, env, value_name = "GATES", default_value = "NodeClassCEL=false", value_parser = gates)]
+    aws_feature_gates: Gates,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Gates {
+    node_class_cel: bool,
 }
 
 impl AwsArgs {
     pub fn settings(&self, reserved_capacity: bool) -> Result<Settings, InputError> {
-        if self.enable_zonal_shift {
-            return Err(InputError::new("zonal shift is not supported", "set --enable-zonal-shift=false"));
-        }
-        let is_open = |gate: &&str| !gate.trim().is_empty() && !gate.trim().to_lowercase().ends_with("=false");
-        if let Some(gate) = self.aws_feature_gates.split(',').find(is_open) {
-            return Err(InputError::new(format!("the AWS feature gate {gate:?} is not supported"), "set it to false"));
-        }
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         let unnamed = || InputError::new("the cluster has no name", "set --cluster-name or CLUSTER_NAME");
         let mut settings = Settings::new(given(&self.cluster_name).ok_or_else(unnamed)?);
@@ -76,6 +74,8 @@ impl AwsArgs {
         settings.eks_control_plane = self.eks_control_plane;
         settings.disable_dry_run = self.disable_dry_run;
         settings.reserved_capacity = reserved_capacity;
+        settings.kubelet_expressions = self.aws_feature_gates.node_class_cel;
+        settings.zonal_shift = self.enable_zonal_shift;
         Ok(settings)
     }
 }
@@ -101,6 +101,20 @@ pub fn catalog(region: Option<String>) -> Result<Catalog, Failure> {
 fn url(text: &str) -> Result<String, &'static str> {
     let has_host = text.split_once("://").is_some_and(|(_, host)| !host.is_empty());
     if has_host || text.is_empty() { Ok(text.into()) } else { Err("write a URL, such as https://api.example.com") }
+}
+
+/// A gate of a later Karpenter does no harm while it is closed.
+fn gates(text: &str) -> Result<Gates, String> {
+    let mut gates = Gates::default();
+    for gate in text.split(',').map(str::trim).filter(|gate| !gate.is_empty()) {
+        let (name, value) = gate.split_once('=').unwrap_or((gate, ""));
+        match (name.trim(), value.trim().to_lowercase().parse()) {
+            ("NodeClassCEL", Ok(is_open)) => gates.node_class_cel = is_open,
+            (_, Ok(false)) => {}
+            _ => return Err(format!("{gate:?} is not supported; write NodeClassCEL=true or NodeClassCEL=false")),
+        }
+    }
+    Ok(gates)
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

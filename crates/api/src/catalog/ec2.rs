@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use tenon_model::{CapacityType, Catalog, HourlyPrice, InstanceType, Labels, Offering, Resources, keys};
 
 use crate::decode::{EBS_DRIVER, Interner};
-use crate::ec2::{ACCELERATOR_COUNT, EFA, GPU_COUNT, Interfaces, Kubelet, allocatable};
+use crate::ec2::{ACCELERATOR_COUNT, EFA, GPU_COUNT, Interfaces, Kubelet, TENANCY, allocatable};
 
 pub(super) const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
 pub(crate) const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
@@ -138,7 +138,7 @@ impl Row<'_> {
             ("karpenter.k8s.aws/instance-family", family),
             ("karpenter.k8s.aws/instance-size", size),
             ("karpenter.k8s.aws/instance-capability-flex", if family.contains("-flex") { "true" } else { "false" }),
-            ("karpenter.k8s.aws/instance-tenancy", "default"),
+            (TENANCY, "default"),
         ];
         let all = COLUMN_LABELS.into_iter().map(|(column, key)| (key, self.text(column))).chain(derived);
         interner.labels_of(all.filter(|(_, value)| !value.is_empty()))

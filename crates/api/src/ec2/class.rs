@@ -231,7 +231,7 @@ pub(crate) fn check_spec(spec: Value<'_>) -> Result<()> {
         let families = "al2023, al2, bottlerocket, windows2019, windows2022 or windows2025";
         return Err(alias.invalid("not an alias", format!("write FAMILY@latest or FAMILY@VERSION, with {families}")));
     }
-    let Err(error) = class.kubelet_settings() else { return Ok(()) };
+    let Err(error) = super::sizing::check_kubelet(&class) else { return Ok(()) };
     let remedy = "change or remove it";
     Err(spec.get("kubelet").get(&error.field).invalid(&error.problem, remedy))
 }

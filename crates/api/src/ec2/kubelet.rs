@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::Value as Json;
 use tenon_model::{Quantity, Resources, keys};
 
+use super::formula::Formula;
 use super::{AmiFamily, Ec2NodeClass};
 
 /// What every family can pass on. AL2023 takes any field.
@@ -66,9 +67,11 @@ impl Threshold {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Kubelet {
     pub(super) max_pods: Option<i64>,
+    pub(super) max_pods_formula: Option<Formula>,
     pub(super) pods_per_core: Option<i64>,
     pub(super) kube_reserved: Resources,
     pub(super) system_reserved: Resources,
+    pub(super) reserved_formulas: Vec<Formula>,
     pub(super) memory_threshold: Option<Threshold>,
     pub(super) storage_threshold: Option<Threshold>,
 }
@@ -85,11 +88,16 @@ impl Ec2NodeClass {
             let problem = format!("the family {family:?} cannot pass this setting to its kubelet");
             return Err(KubeletError { reason: "UnsupportedKubeletConfiguration", field: field.clone(), problem });
         }
+        let formula = |text| Formula::parse("maxPods", "", text).map_err(|why| invalid("maxPods", why));
+        let max_pods_formula = self.kubelet.get("maxPods").and_then(Json::as_str).map(formula).transpose()?;
+        let mut reserved_formulas = Vec::new();
         Ok(Kubelet {
-            max_pods: self.count("maxPods")?,
+            max_pods: if max_pods_formula.is_some() { None } else { self.count("maxPods")? },
+            max_pods_formula,
             pods_per_core: self.count("podsPerCore")?.filter(|count| *count > 0),
-            kube_reserved: self.reserved("kubeReserved")?,
-            system_reserved: self.reserved("systemReserved")?,
+            kube_reserved: self.reserved("kubeReserved", &mut reserved_formulas)?,
+            system_reserved: self.reserved("systemReserved", &mut reserved_formulas)?,
+            reserved_formulas,
             memory_threshold: self.threshold("memory.available")?,
             storage_threshold: self.threshold("nodefs.available")?,
         })
@@ -97,19 +105,27 @@ impl Ec2NodeClass {
 
     fn count(&self, field: &str) -> Result<Option<i64>, KubeletError> {
         let read = |value: &Json| value.as_i64().filter(|count| (0..=i64::from(i32::MAX)).contains(count));
-        let problem = || invalid(field, "expected a whole number; CEL expressions are not supported".into());
+        let problem = || invalid(field, "expected a whole number".into());
         self.kubelet.get(field).map(|value| read(value).ok_or_else(problem)).transpose()
     }
 
-    fn reserved(&self, field: &str) -> Result<Resources, KubeletError> {
-        let amount = |(name, text): (&str, String)| {
+    /// The plain quantities. The other entries are added to `formulas`.
+    fn reserved(&self, field: &'static str, formulas: &mut Vec<Formula>) -> Result<Resources, KubeletError> {
+        let mut amounts = Resources::default();
+        for (name, text) in self.kubelet_map(field)? {
             if ![keys::CPU, keys::MEMORY, keys::EPHEMERAL_STORAGE, "pid"].contains(&name) {
                 return Err(invalid(field, format!("{name:?} is not cpu, memory, ephemeral-storage or pid")));
             }
-            let problem = |error| invalid(field, format!("{name}: {error}; CEL expressions are not supported"));
-            Ok((name.to_owned(), Resources::amount(name, text.parse().map_err(problem)?)))
-        };
-        self.kubelet_map(field)?.into_iter().map(amount).collect()
+            match text.parse::<Quantity>() {
+                Ok(_) if text.starts_with('-') => return Err(invalid(field, format!("{name}: {text} is negative"))),
+                Ok(quantity) => amounts.set(name, Resources::amount(name, quantity)),
+                Err(error) => {
+                    let problem = |why| invalid(field, format!("{name}: {error}; as an expression, {why}"));
+                    formulas.push(Formula::parse(field, name, &text).map_err(problem)?);
+                }
+            }
+        }
+        Ok(amounts)
     }
 
     fn threshold(&self, signal: &str) -> Result<Option<Threshold>, KubeletError> {
@@ -127,6 +143,6 @@ impl Ec2NodeClass {
     }
 }
 
-fn invalid(field: &str, problem: String) -> KubeletError {
+pub(super) fn invalid(field: &str, problem: String) -> KubeletError {
     KubeletError { reason: "InvalidKubeletConfiguration", field: field.into(), problem }
 }

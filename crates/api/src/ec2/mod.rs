@@ -1,12 +1,17 @@
 //! The EC2NodeClass, and what it does to an instance type.
 
+mod cel;
 mod class;
+mod formula;
 mod kubelet;
 mod sizing;
+mod tenancy;
 
 pub use class::{AmiFamily, Ebs, Ec2NodeClass, Mapping, NetworkInterface, SelectorTerm};
+pub use formula::Reserved;
 pub use kubelet::KubeletError;
 pub use sizing::{Interfaces, Sizing};
+pub use tenancy::{DEDICATED, TENANCY, asks_for_dedicated, offer_dedicated};
 
 pub(crate) use class::check_spec;
 pub(crate) use kubelet::Kubelet;

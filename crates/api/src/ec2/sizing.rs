@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Catalog, HourlyPrice, InstanceType, Labels, NodeClass, Resources, keys};
+use tenon_model::{Catalog, HourlyPrice, InstanceType, Labels, NodeClass, NodePool, Resources, keys};
 
+use super::formula::{Machine, Reserved};
 use super::kubelet::{Kubelet, KubeletError, Threshold};
 use super::{ACCELERATOR_COUNT, AmiFamily, EFA, Ebs, Ec2NodeClass, GPU_COUNT, KIND, Mapping};
-use crate::catalog::ec2::{HYPERVISOR, embedded_interfaces};
+use super::{asks_for_dedicated, offer_dedicated};
+use crate::catalog::ec2::{HYPERVISOR, embedded_catalog, embedded_interfaces};
 
 const WINDOWS_PODS: i64 = 110;
 /// Stands in for the volume of an image that the class says nothing about.
@@ -48,11 +50,31 @@ impl<'a> Sizing<'a> {
         })
     }
 
+    /// Whether any setting is a CEL expression.
+    pub fn has_formulas(&self) -> bool {
+        self.kubelet.max_pods_formula.is_some() || !self.kubelet.reserved_formulas.is_empty()
+    }
+
+    /// Fails if an expression does, on a type that the class can run on.
+    pub fn check(&self, listed: &InstanceType, interfaces: Option<Interfaces>) -> Result<(), KubeletError> {
+        if self.has_formulas() && self.runs_on(listed) { self.reserved(listed, interfaces).map(drop) } else { Ok(()) }
+    }
+
+    /// What the expressions in `kubeReserved` and `systemReserved` come to.
+    pub fn reserved(
+        &self,
+        listed: &InstanceType,
+        interfaces: Option<Interfaces>,
+    ) -> Result<Vec<Reserved>, KubeletError> {
+        let machine = Machine { listed, interfaces, max_pods: self.pods(listed, interfaces)? };
+        self.kubelet.reserved_formulas.iter().map(|formula| formula.reserved(machine)).collect()
+    }
+
     /// `None` if the class cannot run on the type. Without `interfaces`, the listed number of pods stands.
     pub fn fit(&self, listed: &InstanceType, interfaces: Option<Interfaces>) -> Option<InstanceType> {
         let mut fitted = self.runs_on(listed).then(|| listed.clone())?;
         let family = self.class.family();
-        let pods = self.pods(listed, interfaces);
+        let pods = self.pods(listed, interfaces).ok()?;
         fitted.capacity.set(keys::PODS, pods);
         fitted.capacity.set(keys::EPHEMERAL_STORAGE, self.local_bytes(listed).unwrap_or(self.volume_bytes));
         if !self.class.network_interfaces.is_empty() && listed.capacity.get(EFA) > 0 {
@@ -67,7 +89,13 @@ impl<'a> Sizing<'a> {
         // Amazon Linux reserves memory for as many pods as the interfaces allow, whatever maxPods says.
         let follows_max_pods = family == AmiFamily::Bottlerocket || family.windows().is_some();
         let reserved_for = if follows_max_pods { pods } else { listed.capacity.get(keys::PODS) };
-        fitted.allocatable = allocatable(&fitted.capacity, reserved_for, &self.kubelet);
+        let mut kubelet = self.kubelet.clone();
+        for Reserved { field, resource, amount } in self.reserved(listed, interfaces).ok()? {
+            let amounts =
+                if field == "kubeReserved" { &mut kubelet.kube_reserved } else { &mut kubelet.system_reserved };
+            amounts.set(resource, amount);
+        }
+        fitted.allocatable = allocatable(&fitted.capacity, reserved_for, &kubelet);
         fitted.offerings.iter_mut().for_each(|offering| offering.price += self.volume_price);
         Some(fitted)
     }
@@ -91,14 +119,18 @@ impl<'a> Sizing<'a> {
         self.class.network_interfaces.iter().filter(|own| own.is_efa_only()).map(|own| own.network_card_index)
     }
 
-    fn pods(&self, listed: &InstanceType, interfaces: Option<Interfaces>) -> i64 {
+    fn pods(&self, listed: &InstanceType, interfaces: Option<Interfaces>) -> Result<i64, KubeletError> {
         let set_aside = self.reserved_enis + self.efa_interfaces().filter(|card| *card == 0).count() as i64;
         let by_network = match self.class.family().windows() {
             Some(_) => WINDOWS_PODS,
             None => interfaces.map_or(listed.capacity.get(keys::PODS), |interfaces| interfaces.pods(set_aside)),
         };
         let by_cores = self.kubelet.pods_per_core.map(|each| each.saturating_mul(listed.capacity.cpu() / 1000));
-        self.kubelet.max_pods.unwrap_or(by_network).min(by_cores.unwrap_or(i64::MAX))
+        let stated = match &self.kubelet.max_pods_formula {
+            Some(formula) => formula.count(Machine { listed, interfaces, max_pods: by_network })?,
+            None => self.kubelet.max_pods.unwrap_or(by_network),
+        };
+        Ok(stated.min(by_cores.unwrap_or(i64::MAX)))
     }
 
     fn local_bytes(&self, listed: &InstanceType) -> Option<i64> {
@@ -164,11 +196,25 @@ pub(crate) fn allocatable(capacity: &Resources, pods: i64, kubelet: &Kubelet) ->
     capacity.iter().map(|(name, amount)| (name.clone(), left(name, amount))).collect()
 }
 
-/// Gives the catalog a view for each EC2NodeClass. Also returns a warning for each class that has no bearing.
-pub(crate) fn with_class_views(mut catalog: Catalog, classes: &[Arc<NodeClass>]) -> (Catalog, Vec<String>) {
+/// Gives the catalog a view for each EC2NodeClass. Also returns a warning for each that is missing or has no bearing.
+pub(crate) fn with_class_views(
+    mut catalog: Catalog,
+    classes: &[Arc<NodeClass>],
+    pools: &[Arc<NodePool>],
+) -> (Catalog, Vec<String>) {
     let mut warnings = Vec::new();
-    for class in classes.iter().filter(|class| *class.kind == *KIND) {
-        match view(&catalog, &class.spec) {
+    let classes: Vec<_> = classes.iter().filter(|class| *class.kind == *KIND).collect();
+    // A pool may come without any class. Beside other classes, a missing one is more likely a slip.
+    for pool in pools.iter().filter(|_| !classes.is_empty()) {
+        let named = &pool.template.spec.class;
+        if *named.kind == *KIND && classes.iter().all(|class| class.meta.name != named.name) {
+            let (pool, class) = (pool.meta.name.escape_debug(), named.name.escape_debug());
+            warnings.push(format!("NodePool {pool} names {KIND} {class}, which is not given: default sizes apply"));
+        }
+    }
+    for class in classes {
+        let has_dedicated = pools.iter().any(|pool| asks_for_dedicated(pool, &class.meta.name));
+        match view(&catalog, &class.spec, has_dedicated) {
             Ok(view) => catalog.set_view(class.meta.name.clone(), view),
             Err(why) => warnings
                 .push(format!("{KIND} {} does not change node sizes or prices: {why}", class.meta.name.escape_debug())),
@@ -177,7 +223,7 @@ pub(crate) fn with_class_views(mut catalog: Catalog, classes: &[Arc<NodeClass>])
     (catalog, warnings)
 }
 
-fn view(catalog: &Catalog, spec: &str) -> Result<Catalog, String> {
+fn view(catalog: &Catalog, spec: &str, has_dedicated: bool) -> Result<Catalog, String> {
     if !catalog.types().iter().all(|listed| listed.labels.contains("karpenter.k8s.aws/instance-cpu")) {
         return Err("the catalog is not one of EC2".into());
     }
@@ -188,5 +234,24 @@ fn view(catalog: &Catalog, spec: &str) -> Result<Catalog, String> {
     let interfaces = |listed: &InstanceType| {
         known.get(&*listed.name).copied().filter(|own| own.pods(0) == listed.capacity.get(keys::PODS))
     };
-    Ok(Catalog::new(catalog.types().iter().filter_map(|listed| sizing.fit(listed, interfaces(listed)))))
+    let mut types = Vec::new();
+    for listed in catalog.types() {
+        sizing.check(listed, interfaces(listed)).map_err(|error| error.to_string())?;
+        let mut listed = InstanceType::clone(listed);
+        if has_dedicated {
+            offer_dedicated(&mut listed);
+        }
+        types.extend(sizing.fit(&listed, interfaces(&listed)));
+    }
+    Ok(Catalog::new(types))
+}
+
+/// Checks the kubelet settings, and tries their expressions on every embedded type.
+pub(super) fn check_kubelet(class: &Ec2NodeClass) -> Result<(), KubeletError> {
+    let sizing = Sizing::new(class, 0)?;
+    if !sizing.has_formulas() {
+        return Ok(());
+    }
+    let known = embedded_interfaces();
+    embedded_catalog().types().iter().try_for_each(|listed| sizing.check(listed, known.get(&*listed.name).copied()))
 }

@@ -118,7 +118,7 @@ impl Manifests {
 
     /// The catalog, with the sizes and prices that each node class gives its nodes.
     pub fn apply_classes(&mut self, catalog: Catalog) -> Catalog {
-        let (catalog, warnings) = crate::ec2::with_class_views(catalog, &self.cluster.classes);
+        let (catalog, warnings) = crate::ec2::with_class_views(catalog, &self.cluster.classes, &self.cluster.pools);
         self.warnings.extend(warnings);
         catalog
     }

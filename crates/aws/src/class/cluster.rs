@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 use tenon_api::ec2::AmiFamily;
 
 use super::Problem;
+use crate::Error;
 use crate::client::Service;
 use crate::client::wire::Reply;
 use crate::provider::Provider;
@@ -54,13 +55,17 @@ impl Provider {
     }
 
     async fn eks_cluster(&self, remedy: &str) -> Result<Json, Problem> {
+        let failed = |error| Problem::unknown(format!("{error}; if the cluster is not on EKS, {remedy}"));
+        self.describe_cluster().await.map_err(failed)
+    }
+
+    pub async fn describe_cluster(&self) -> Result<Json, Error> {
         let fetch = async {
             let reply =
                 self.aws.call(Service::Eks, "DescribeCluster", &json!({"name": self.settings.cluster_name})).await;
             reply.map(|reply| Some(reply["cluster"].to_string()))
         };
-        let failed = |error| Problem::unknown(format!("{error}; if the cluster is not on EKS, {remedy}"));
-        let cluster = self.memo("EKS cluster".into(), KEPT_FOR, fetch).await.map_err(failed)?;
+        let cluster = self.memo("EKS cluster".into(), KEPT_FOR, fetch).await?;
         Ok(cluster.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
     }
 }

@@ -16,11 +16,11 @@ use serde_json::{Value as Json, json};
 use tenon_api::ec2::{Ec2NodeClass, Sizing};
 use tenon_control::protocol::{Notice, Severity};
 use tenon_kube::Resource;
-use tenon_model::{ConditionStatus, InstanceType, Kind, Labels, Meta, Name, NodeClass, Offering, keys};
+use tenon_model::{ConditionStatus, Kind, Labels, Meta, Name, NodeClass, keys};
 
 use crate::names::{CLAIM_TAG, CLASS, CLUSTER_TAG, HASH, HASH_VERSION, OWN_HASH_VERSION, Tags};
+use crate::placement::Placement;
 use crate::provider::{Provider, rest};
-use crate::state::Shortage;
 use crate::userdata::ClusterInfo;
 pub use images::Image;
 pub use select::CapacityReservation;
@@ -33,6 +33,7 @@ const VALIDATION: &str = "ValidationSucceeded";
 const RETRY: Duration = Duration::from_secs(10);
 
 /// A class that is Ready, with all that it selects.
+#[cfg_attr(test, derive(Default))]
 pub struct Resolved {
     pub meta: Meta,
     pub spec: Ec2NodeClass,
@@ -60,16 +61,12 @@ impl Resolved {
         self.reservations.iter().find(|reservation| reservation.id == id)
     }
 
-    pub fn shortage_of(&self, instance_type: &InstanceType, offering: &Offering) -> Shortage {
-        match &offering.reservation {
-            Some(reservation) => Shortage::Reservation(reservation.id.to_string()),
-            None => Shortage::Offering {
-                instance_type: instance_type.name.clone(),
-                zone: offering.zone().into(),
-                capacity_type: offering.capacity_type,
-                placement_group: self.placement_group.as_ref().map(|group| group.id.clone()),
-            },
-        }
+    /// Each place that its group has for an instance.
+    pub fn placements(&self) -> Vec<Placement> {
+        let (group, count) = self.placement_group.as_ref().map_or((None, 0), |own| (Some(&own.id), own.partitions));
+        let place =
+            |number| Placement { is_dedicated: false, group: group.cloned(), partition: (count > 0).then_some(number) };
+        (1..=count.max(1)).map(place).collect()
     }
 }
 
@@ -93,9 +90,10 @@ impl Provider {
         // By UID.
         let mut statuses = BTreeMap::new();
         loop {
+            let awaits_shifts = self.awaits_shifts();
             let classes = {
                 let state = self.state();
-                let is_ready = state.classes.is_current() && state.market.is_some();
+                let is_ready = state.classes.is_current() && state.market.is_some() && !awaits_shifts;
                 is_ready.then(|| state.classes.all().cloned().collect::<Vec<_>>())
             };
             let is_settled = match classes {
@@ -193,7 +191,7 @@ impl Provider {
         if let Some(key) = spec.tags.keys().find(is_reserved) {
             return Err(Problem::new("TagValidationFailed", format!("remove the tag {key}: Tenon sets it")));
         }
-        Sizing::new(&spec, 0).map_err(|error| Problem::new(error.reason, &error))?;
+        self.check_kubelet(&spec)?;
         let waiting = |_| Problem::new("DependenciesNotReady", "the other conditions must be True first");
         let resolved = Resolved {
             images: found.images.map_err(waiting)?,
@@ -210,6 +208,16 @@ impl Provider {
         self.check_given_profile(&resolved.spec).await?;
         self.rehearse_launch(&resolved).await?;
         Ok(resolved)
+    }
+
+    fn check_kubelet(&self, spec: &Ec2NodeClass) -> Result<(), Problem> {
+        let sizing = Sizing::new(spec, self.settings.reserved_enis)?;
+        if sizing.has_formulas() && !self.settings.kubelet_expressions {
+            let message = "spec.kubelet holds a CEL expression; set --aws-feature-gates NodeClassCEL=true";
+            return Err(Problem::new("KubeletExpressionsDisabled", message));
+        }
+        let Some(market) = self.state().market.clone() else { return Ok(()) };
+        Ok(market.catalog.types().iter().try_for_each(|listed| sizing.check(listed, market.interfaces(listed)))?)
     }
 
     fn log_problems(&self, class: &NodeClass, resolution: &Resolution) {

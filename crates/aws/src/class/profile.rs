@@ -15,6 +15,7 @@ use crate::client::Service;
 use crate::client::wire::Reply;
 use crate::names::{PROFILE, digest, tag_list};
 use crate::provider::Provider;
+use crate::state::State;
 
 const CHECKED_FOR: Duration = Duration::from_mins(15);
 const SWEEP_INTERVAL: Duration = Duration::from_mins(30);
@@ -112,7 +113,10 @@ impl Provider {
             return Ok(());
         }
         for profile in self.profiles_under(&format!("{}{}/", self.profile_path(), class.uid)).await? {
-            self.delete_profile(&profile).await?;
+            // Another class may have been given it as its `instanceProfile`.
+            if self.state().resolved.values().all(|other| other.profile != profile.text("InstanceProfileName")) {
+                self.delete_profile(&profile).await?;
+            }
         }
         Ok(())
     }
@@ -130,28 +134,83 @@ impl Provider {
     }
 
     async fn delete_unused_profiles(&self, unused_since: &mut BTreeMap<String, Instant>) -> Result<(), Error> {
-        let earlier = std::mem::take(unused_since);
-        for profile in self.profiles_under(&self.profile_path()).await? {
-            let name = profile.text("InstanceProfileName");
-            let since = earlier.get(name).copied().unwrap_or_else(Instant::now);
-            match self.may_be_in_use(name) {
-                true => {}
-                false if since.elapsed() < SPARED_FOR => drop(unused_since.insert(name.into(), since)),
-                false => self.delete_profile(&profile).await?,
-            }
+        // The clocks start afresh if the list cannot be had.
+        let mut clocks = std::mem::take(unused_since);
+        let profiles = self.profiles_under(&self.profile_path()).await?;
+        let overdue = overdue(&self.state(), &profiles, &mut clocks, Instant::now());
+        *unused_since = clocks;
+        for profile in overdue {
+            self.delete_profile(profile).await?;
         }
         Ok(())
     }
+}
 
-    /// A class that is not Ready, or a claim that does not say, might use any.
-    fn may_be_in_use(&self, profile: &str) -> bool {
-        let state = self.state();
-        let mut launched = state.own_claims().filter(|claim| claim.is_launched());
-        !(state.classes.is_current() && state.claims.is_current())
-            || state
-                .classes
-                .all()
-                .any(|class| state.resolved.get(&class.meta.name).is_none_or(|own| own.profile == profile))
-            || launched.any(|claim| claim.meta.annotations.get(PROFILE).is_none_or(|own| own == profile))
+/// Notes since when each profile has been unused, and returns those whose time is up.
+fn overdue<'a>(
+    state: &State,
+    profiles: &'a [Json],
+    unused_since: &mut BTreeMap<String, Instant>,
+    now: Instant,
+) -> Vec<&'a Json> {
+    let earlier = std::mem::take(unused_since);
+    let mut is_overdue = |name: &str| {
+        let since = earlier.get(name).copied().unwrap_or(now);
+        !may_be_in_use(state, name) && now - *unused_since.entry(name.into()).or_insert(since) >= SPARED_FOR
+    };
+    profiles.iter().filter(|profile| is_overdue(profile.text("InstanceProfileName"))).collect()
+}
+
+/// A class that is not Ready, or a claim that does not say, might use any.
+fn may_be_in_use(state: &State, profile: &str) -> bool {
+    let mut launched = state.own_claims().filter(|claim| claim.is_launched());
+    !(state.classes.is_current() && state.claims.is_current())
+        || state
+            .classes
+            .all()
+            .any(|class| state.resolved.get(&class.meta.name).is_none_or(|own| own.profile == profile))
+        || launched.any(|claim| claim.meta.annotations.get(PROFILE).is_none_or(|own| own == profile))
+}
+
+#[cfg(test)]
+mod tests {
+    use tenon_api::Manifests;
+    use tenon_control::protocol::Change;
+    use tenon_model::{Kind, Object};
+
+    use super::*;
+
+    fn claim(annotations: Json) -> Change {
+        let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "a"});
+        let claim = json!({
+            "apiVersion": "karpenter.sh/v1",
+            "kind": "NodeClaim",
+            "metadata": {"name": "a", "annotations": annotations},
+            "spec": {"nodeClassRef": class, "requirements": []},
+            "status": {"providerID": "aws:///a/i-1", "conditions": [{"type": "Launched", "status": "True"}]},
+        });
+        Change::Applied(Object::NodeClaim(Manifests::parse(claim.to_string()).unwrap().cluster.claims.remove(0)))
+    }
+
+    #[test]
+    fn a_profile_goes_after_a_whole_hour_in_which_nothing_could_have_used_it() {
+        let profiles = ["old", "used"].map(|name| json!({"InstanceProfileName": name}));
+        let (mut state, mut clocks, start) = (State::default(), BTreeMap::new(), Instant::now());
+        state.observe(&Change::ListDone(Kind::NodeClass));
+        let user = || claim(json!({PROFILE: "used"}));
+        for (minute, change, expected) in [
+            // The claims are not all listed yet.
+            (0, user(), 0),
+            (60, Change::ListDone(Kind::NodeClaim), 0),
+            (90, claim(json!({})), 0),
+            (120, user(), 0),
+            (150, user(), 0),
+            (180, user(), 1),
+            (210, Change::Applied(Object::NodeClass(Arc::default())), 0),
+        ] {
+            state.observe(&change);
+            let found = overdue(&state, &profiles, &mut clocks, start + Duration::from_mins(minute));
+            assert_eq!(found, Vec::from_iter(&profiles[..expected]), "at minute {minute}");
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
-use tenon_api::ec2::SelectorTerm;
+use tenon_api::ec2::{DEDICATED, SelectorTerm};
 use tenon_model::{Labels, SignedDuration, Timestamp};
 
 use super::Problem;
@@ -31,6 +31,8 @@ pub struct SecurityGroup {
 pub struct PlacementGroup {
     pub id: String,
     pub strategy: String,
+    /// Zero unless that is its strategy.
+    pub partitions: u32,
 }
 
 pub struct CapacityReservation {
@@ -40,6 +42,7 @@ pub struct CapacityReservation {
     pub owner: String,
     pub match_criteria: String,
     pub end: Option<Timestamp>,
+    pub is_dedicated: bool,
     pub is_block: bool,
     pub is_interruptible: bool,
     pub is_expiring: bool,
@@ -99,7 +102,9 @@ impl Provider {
         };
         let mut subnets: Vec<_> = found.into_iter().map(subnet).collect();
         subnets.sort_by_key(|subnet| Reverse(subnet.free_addresses));
-        self.state().addresses_taken.retain(|id, _| subnets.iter().all(|subnet| subnet.id != *id));
+        let mut state = self.state();
+        state.zone_ids.extend(subnets.iter().filter_map(|own| Some((own.zone.clone(), own.zone_id.clone()?))));
+        state.addresses_taken.retain(|id, _| subnets.iter().all(|subnet| subnet.id != *id));
         Problem::unless_any(subnets, "SubnetsNotFound", "subnetSelectorTerms match no subnet")
     }
 
@@ -121,7 +126,9 @@ impl Provider {
         let group = groups.iter().find(|group| group.text("state") == "available");
         let missing = || Problem::new("PlacementGroupNotFound", "placementGroupSelector matches no available group");
         let group = group.ok_or_else(missing)?;
-        Ok(Some(PlacementGroup { id: group.text("groupId").into(), strategy: group.text("strategy").into() }))
+        let strategy = group.text("strategy");
+        let partitions = group.parsed("partitionCount").filter(|_| strategy == "partition").unwrap_or(0);
+        Ok(Some(PlacementGroup { id: group.text("groupId").into(), strategy: strategy.into(), partitions }))
     }
 
     pub(super) async fn reservations(&self, terms: &[SelectorTerm]) -> Result<Vec<CapacityReservation>, Problem> {
@@ -155,6 +162,7 @@ impl Provider {
             owner: item.text("ownerId").into(),
             match_criteria: item.text("instanceMatchCriteria").into(),
             end,
+            is_dedicated: item.text("tenancy") == DEDICATED,
             is_block,
             is_interruptible: item.text("interruptible") == "true",
             is_expiring: is_block && end.is_some_and(|end| Timestamp::now().duration_until(end) <= BLOCK_DRAIN),

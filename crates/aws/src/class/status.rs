@@ -1,6 +1,7 @@
 //! What resolving a class found, as its status.
 
 use serde_json::{Value as Json, json};
+use tenon_api::ec2::KubeletError;
 use tenon_model::{ConditionStatus, NodeClass, Requirement, Timestamp};
 
 use super::images::Image;
@@ -33,6 +34,12 @@ impl Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         Self::unknown(error)
+    }
+}
+
+impl From<KubeletError> for Problem {
+    fn from(error: KubeletError) -> Self {
+        Self::new(error.reason, &error)
     }
 }
 

@@ -14,7 +14,7 @@ pub struct Error {
     /// The HTTP status, unless no usable reply came.
     pub status: Option<u16>,
     /// An earlier try of the same call got no clear answer, and so may have taken effect.
-    pub(crate) follows_silence: bool,
+    pub(super) follows_silence: bool,
 }
 
 impl Error {
@@ -53,9 +53,17 @@ impl Error {
         matches!(&*self.code, "ExpiredToken" | "ExpiredTokenException" | "RequestExpired")
     }
 
+    pub(super) fn is_throttled(&self) -> bool {
+        self.code == "RequestLimitExceeded" || self.code.contains("Throttl")
+    }
+
+    /// Some try of the call got no clear answer.
+    pub(crate) fn may_have_acted(&self) -> bool {
+        self.follows_silence || !(self.is_refusal() || self.is_throttled())
+    }
+
     pub(super) fn is_transient(&self) -> bool {
-        let is_throttled = self.code == "RequestLimitExceeded" || self.code.contains("Throttl");
-        is_throttled || self.is_expired() || self.status.is_none_or(|status| matches!(status, 408 | 429 | 500..))
+        self.is_throttled() || self.is_expired() || self.status.is_none_or(|status| matches!(status, 408 | 429 | 500..))
     }
 }
 

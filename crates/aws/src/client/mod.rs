@@ -46,6 +46,7 @@ pub(crate) enum Service {
     Pricing,
     Sqs,
     Ssm,
+    ZonalShift,
 }
 
 impl Service {
@@ -58,6 +59,7 @@ impl Service {
             Self::Pricing => "pricing",
             Self::Sqs => "sqs",
             Self::Ssm => "ssm",
+            Self::ZonalShift => "arc-zonal-shift",
         }
     }
 
@@ -89,17 +91,19 @@ impl Service {
             let request = post(&format!("application/x-amz-json-{version}"));
             request.header("x-amz-target", format!("{target}.{action}")).body(parameters.to_string())
         };
+        let get = |collection: &str, key| {
+            let name = wire::escape(parameters.text(key));
+            http::Request::get(format!("{endpoint}/{collection}/{name}")).body(String::new())
+        };
         match self {
             Self::Ec2 => post(FORM).body(wire::form(action, "2016-11-15", parameters)),
             Self::Iam => post(FORM).body(wire::form(action, "2010-05-08", parameters)),
             Self::Pricing => json("1.1", "AWSPriceListService"),
             Self::Sqs => json("1.0", "AmazonSQS"),
             Self::Ssm => json("1.1", "AmazonSSM"),
-            // DescribeCluster is the only call.
-            Self::Eks => {
-                let name = wire::escape(parameters.text("name"));
-                http::Request::get(format!("{endpoint}/clusters/{name}")).body(String::new())
-            }
+            // Each of these has one call.
+            Self::Eks => get("clusters", "name"),
+            Self::ZonalShift => get("managedresources", "resourceIdentifier"),
         }
     }
 }
@@ -188,7 +192,10 @@ impl Client {
     pub(crate) async fn call(&self, service: Service, action: &str, parameters: &Json) -> Result<Json> {
         let (mut attempt, mut follows_silence) = (1, false);
         loop {
-            sleep(self.pace.take(action, Instant::now())).await;
+            // SQS has no such limits, and deletions that fell behind would bring their messages back.
+            if service != Service::Sqs {
+                sleep(self.pace.take(action, Instant::now())).await;
+            }
             let timed_out = |_| Err(Error::local(action, "Timeout", "AWS did not answer in time"));
             let error = match timeout(REQUEST_TIMEOUT, self.send(service, action, parameters))
                 .await
@@ -197,7 +204,7 @@ impl Client {
                 Err(error) if error.is_transient() && attempt < ATTEMPTS => error,
                 outcome => return outcome.map_err(|error| Error { follows_silence, ..error }),
             };
-            follows_silence |= !error.is_refusal();
+            follows_silence |= !error.is_refusal() && !error.is_throttled();
             if error.is_expired() {
                 *self.credentials.lock().await = None;
             }
@@ -234,7 +241,7 @@ impl Client {
     /// Also the region to sign for.
     fn endpoint(&self, service: Service, action: &str) -> Result<(String, &str)> {
         let (host, region) = service.home(&self.region);
-        let variable = format!("AWS_ENDPOINT_URL_{}", service.name().to_uppercase());
+        let variable = format!("AWS_ENDPOINT_URL_{}", service.name().to_uppercase().replace('-', "_"));
         let own = std::env::var(&variable).ok().filter(|url| !url.is_empty());
         match own.as_deref().or(self.config.endpoint_url()) {
             Some(url) => Ok((url.trim_end_matches('/').into(), region)),

@@ -42,7 +42,9 @@ pub fn parse_xml(text: &str) -> Result<Json, String> {
         }
     }
     let document = roxmltree::Document::parse(text.trim_start()).map_err(|error| error.to_string())?;
-    Ok(convert(document.root_element()))
+    let root = document.root_element();
+    // A proxy's page would read as a reply that lists nothing, and so as instances that are gone.
+    root.tag_name().name().ends_with("Response").then(|| convert(root)).ok_or_else(|| "it is not from AWS".into())
 }
 
 pub fn filter(name: &str, values: impl IntoIterator<Item = impl Into<Json>>) -> Json {
@@ -97,8 +99,8 @@ mod tests {
 
     #[test]
     fn a_list_of_one_or_none_is_still_a_list() {
-        let reply = parse_xml("<R xmlns='x'>\n<a><item><b>1 &amp; 2</b></item></a><c/></R>").unwrap();
+        let reply = parse_xml("<Response xmlns='x'>\n<a><item><b>1 &amp; 2</b></item></a><c/></Response>").unwrap();
         assert_eq!((reply.items("a")[0].text("b"), reply.items("c").len()), ("1 & 2", 0));
-        assert!(parse_xml("<R><a>").is_err());
+        assert!(parse_xml("<Response><a>").is_err() && parse_xml("<html><p>Sign in</p></html>").is_err());
     }
 }

@@ -6,6 +6,7 @@ use tenon_model::{HourlyPrice, NodeClaim, SignedDuration, Timestamp};
 
 use crate::instances::VISIBLE_WITHIN;
 use crate::names::{Tags, tag_specifications};
+use crate::placement::Placement;
 
 pub const RECORD: &str = "tenon.dev/ec2-launch-v1";
 
@@ -23,12 +24,17 @@ pub struct Attempt {
     pub tags: Tags,
     pub configs: Vec<Config>,
     pub reservation: Option<String>,
+    #[serde(default)]
+    pub placement: Placement,
     /// Of the class as it was then.
     pub class_hash: String,
     pub profile: String,
     /// EC2 has answered that this attempt launched nothing. After a restart it is asked again.
     #[serde(skip)]
     pub is_spent: bool,
+    /// The latest time at which it may have been sent without a clear answer.
+    #[serde(skip)]
+    pub unanswered: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,14 +49,16 @@ pub struct Config {
 pub struct Override(pub String, pub String, pub String, pub u64);
 
 impl Attempt {
-    pub fn recorded_on(claim: &NodeClaim) -> Option<Self> {
-        serde_json::from_str(claim.meta.annotations.get(RECORD)?).ok()
+    /// Whoever recorded it may have gone on sending it `until` this process took over.
+    pub fn recorded_on(claim: &NodeClaim, until: Timestamp) -> Option<Self> {
+        let attempt: Self = serde_json::from_str(claim.meta.annotations.get(RECORD)?).ok()?;
+        Some(Self { unanswered: Some(attempt.recorded.max(until)), ..attempt })
     }
 
     /// Whether it may have launched an instance that EC2 does not list yet.
     pub fn may_be_hidden(&self) -> bool {
-        let age = Timestamp::now().duration_since(self.recorded);
-        !self.is_spent && age < SignedDuration::try_from(VISIBLE_WITHIN).unwrap_or_default()
+        let limit = SignedDuration::try_from(VISIBLE_WITHIN).unwrap_or_default();
+        !self.is_spent && self.unanswered.is_some_and(|at| Timestamp::now().duration_since(at) < limit)
     }
 
     pub fn overrides(&self) -> impl Iterator<Item = (&Config, &Override)> {

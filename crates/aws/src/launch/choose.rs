@@ -1,10 +1,12 @@
 //! Chooses the offerings that one fleet may pick from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_api::ec2::{ACCELERATOR_COUNT, GPU_COUNT};
 use tenon_control::{Listing, allowed_offerings, planned_offering};
 use tenon_model::{CapacityType, Catalog, NodeClaim, Resources, keys};
+
+use crate::placement::Placement;
 
 const MAX_TYPES: usize = 60;
 
@@ -20,8 +22,13 @@ pub fn overlaid_requests(claim: &NodeClaim) -> Resources {
     extended.map(|(name, amount)| (name.clone(), amount)).collect()
 }
 
-/// Offerings of one capacity type, the best first. Empty if nothing that suits the claim is on sale.
-pub fn choose<'a>(catalog: &'a Catalog, claim: &NodeClaim, has_room: impl Fn(Listing) -> bool) -> Vec<Listing<'a>> {
+/// Offerings of one capacity type and placement, the best first. Empty if nothing that suits the claim is on sale.
+pub fn choose<'a>(
+    catalog: &'a Catalog,
+    claim: &NodeClaim,
+    has_room: impl Fn(Listing) -> bool,
+    asked: &BTreeMap<Placement, u64>,
+) -> Vec<Listing<'a>> {
     let mut requests = claim.requests.clone();
     requests -= &overlaid_requests(claim);
     let agrees = |(listed, offering): Listing| {
@@ -45,6 +52,7 @@ pub fn choose<'a>(catalog: &'a Catalog, claim: &NodeClaim, has_room: impl Fn(Lis
         _ => offers.iter().map(|(_, offering)| offering.capacity_type).min(),
     };
     offers.retain(|(_, offering)| Some(offering.capacity_type) == capacity_type);
+    keep_one_placement(&mut offers, asked);
     if capacity_type == Some(CapacityType::Reserved) {
         // A template targets one reservation.
         return offers.iter().copied().find(is_planned).or(offers.first().copied()).into_iter().collect();
@@ -57,6 +65,15 @@ pub fn choose<'a>(catalog: &'a Catalog, claim: &NodeClaim, has_room: impl Fn(Lis
         types.contains(&listed.name) || (has_space && types.insert(listed.name.clone()))
     });
     offers
+}
+
+/// Of those that the best offer's type has at its price, the one that has been asked for least.
+fn keep_one_placement(offers: &mut Vec<Listing>, asked: &BTreeMap<Placement, u64>) {
+    let Some(&(best, offering)) = offers.first() else { return };
+    let equals = offers.iter().filter(|(listed, own)| listed.name == best.name && own.price == offering.price);
+    let placements = equals.map(|(_, own)| Placement::of(&own.labels));
+    let chosen = placements.min_by_key(|own| (own.is_dedicated, asked.get(own).copied())).unwrap_or_default();
+    offers.retain(|(_, own)| Placement::of(&own.labels) == chosen);
 }
 
 /// Metal and accelerated types are scarce and slow to start, and spot is no bargain above the on-demand price.
@@ -90,7 +107,7 @@ mod tests {
             .extend((!types.is_empty()).then(|| Requirement::new(keys::INSTANCE_TYPE, Operator::In, types.to_vec())));
         let catalog = tenon_api::embedded_catalog();
         let name = |(listed, offering): &Listing| format!("{} {}", listed.name, offering.capacity_type.as_str());
-        choose(&catalog, &claim, has_room).iter().map(name).collect()
+        choose(&catalog, &claim, has_room, &BTreeMap::new()).iter().map(name).collect()
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use tenon_api::ec2::EFA;
+use tenon_api::ec2::{EFA, Sizing};
 use tenon_control::Listing;
 use tenon_model::{NodeClaim, keys};
 
@@ -12,8 +12,12 @@ use super::choose::{choose, is_repriced};
 use super::template::{Template, Variant};
 use crate::class::{CapacityReservation, Problem, Resolved};
 use crate::names::{CLAIM_TAG, Tags};
+use crate::placement::Placement;
 use crate::provider::Provider;
 use crate::state::State;
+
+/// As many as EC2 takes in one fleet.
+const MAX_TEMPLATES: usize = 50;
 
 /// An offering, and the subnet to launch it in.
 type Placed<'a> = (Listing<'a>, &'a str);
@@ -28,7 +32,11 @@ impl Provider {
         let catalog = self.state().catalog.clone().unwrap_or_default();
         let offers = {
             let mut state = self.state();
-            let offers = choose(&catalog, claim, |(listed, offering)| state.has_room_for(class, listed, offering));
+            let has_room = |(listed, offering): Listing| state.has_room_for(class, listed, offering);
+            let offers = choose(&catalog, claim, has_room, &state.placements_asked);
+            if let Some((_, first)) = offers.first() {
+                *state.placements_asked.entry(Placement::of(&first.labels)).or_default() += 1;
+            }
             place(&mut state, class, offers)
         };
         let Some(&((_, first), _)) = offers.first() else { return Ok(None) };
@@ -51,6 +59,7 @@ impl Provider {
             tags,
             configs,
             reservation: reservation.map(|own| own.id.clone()),
+            placement: Placement::of(&first.labels),
             class_hash: class.hash.clone(),
             profile: class.profile.clone(),
             ..Attempt::default()
@@ -68,17 +77,23 @@ impl Provider {
         tags: &Tags,
     ) -> Result<(Vec<Config>, Vec<Template>), Problem> {
         let taints = [&claim.spec.taints[..], &claim.spec.startup_taints[..]].concat();
+        let (sizing, market) = (Sizing::new(&class.spec, self.settings.reserved_enis)?, self.state().market.clone());
         let (mut templates, mut configs) = (BTreeMap::new(), BTreeMap::new());
         for (rank, &((listed, offering), subnet)) in offers.iter().enumerate() {
             let Some(image) = class.image_for(&listed.labels) else { continue };
             let max_pods = listed.capacity.get(keys::PODS);
             let efa_count = if claim.requests.get(EFA) > 0 { listed.capacity.get(EFA) } else { 0 };
-            let template = match templates.entry((&image.id, max_pods, efa_count)) {
+            let reserved = &sizing.reserved(listed, market.as_ref().and_then(|market| market.interfaces(listed)))?;
+            let is_full = templates.len() == MAX_TEMPLATES;
+            let template = match templates.entry((&image.id, max_pods, efa_count, reserved.clone())) {
                 Entry::Occupied(made) => made.into_mut(),
+                Entry::Vacant(_) if is_full => continue,
                 Entry::Vacant(slot) => {
                     let mut labels = claim.meta.labels.clone();
                     labels.insert(keys::CAPACITY_TYPE, offering.capacity_type.as_str());
-                    let variant = Variant { image, labels: &labels, taints: &taints, max_pods, efa_count, reservation };
+                    let (labels, taints, placement) = (&labels, &taints[..], &Placement::of(&offering.labels));
+                    let variant =
+                        Variant { image, labels, taints, max_pods, reserved, efa_count, reservation, placement };
                     slot.insert(Template::new(class, variant, tags, self.settings.reserved_capacity)?)
                 }
             };

@@ -2,15 +2,13 @@
 
 use serde_json::{Value as Json, json};
 use tenon_control::cloud::CloudError;
-use tenon_model::{CapacityType, NodeClaim};
+use tenon_model::{CapacityType, NodeClaim, Timestamp};
 
 use super::attempt::{Attempt, Override};
-use super::failure;
 use super::template::is_missing_template;
-use crate::class::Resolved;
 use crate::client::wire::Reply;
 use crate::instances::Ec2Instance;
-use crate::provider::Provider;
+use crate::provider::{Provider, failure};
 use crate::state::Shortage;
 
 const SOLD_OUT: [&str; 7] = [
@@ -32,17 +30,16 @@ pub enum Outcome {
 }
 
 impl Provider {
-    pub(super) async fn send(
-        &self,
-        claim: &NodeClaim,
-        class: &Resolved,
-        attempt: &Attempt,
-        is_repeat: bool,
-    ) -> Result<Outcome, CloudError> {
-        let spend =
-            || self.state().attempts.insert(claim.meta.uid.clone(), Attempt { is_spent: true, ..attempt.clone() });
-        let errors = match self.aws.ec2("CreateFleet", &attempt.request(&claim.meta.uid)).await {
-            Ok(reply) => match self.read_fleet(class, attempt, &reply) {
+    pub(super) async fn send(&self, claim: &NodeClaim, attempt: &Attempt) -> Result<Outcome, CloudError> {
+        let keep = |attempt: Attempt| self.state().attempts.insert(claim.meta.uid.clone(), attempt);
+        // Judged now, as it is the search just before this that has to be believed.
+        let may_be_hidden = attempt.may_be_hidden();
+        let reply = self.aws.ec2("CreateFleet", &attempt.request(&claim.meta.uid)).await;
+        if reply.as_ref().err().is_none_or(crate::Error::may_have_acted) {
+            keep(Attempt { unanswered: Some(Timestamp::now()), ..attempt.clone() });
+        }
+        let errors = match reply {
+            Ok(reply) => match self.read_fleet(attempt, &reply) {
                 (Some(instance), _) => return Ok(Outcome::Launched(Box::new(instance))),
                 // The next try finds it by its tag.
                 (None, _)
@@ -53,13 +50,13 @@ impl Provider {
                 (None, errors) => errors,
             },
             // A refusal says nothing about an earlier sending of the same request.
-            Err(error) if error.is_refusal() && !error.follows_silence && !(is_repeat && attempt.may_be_hidden()) => {
+            Err(error) if error.is_refusal() && !error.may_have_acted() && !may_be_hidden => {
                 let entry = json!({"errorCode": error.code, "errorMessage": error.message});
-                vec![(self.note_shortage(class, attempt, &entry), entry)]
+                vec![(self.note_shortage(attempt, &entry), entry)]
             }
             Err(error) => return Err(error.into()),
         };
-        spend();
+        keep(Attempt { is_spent: true, ..attempt.clone() });
         let describe = |entry: &Json| format!("{}: {}", entry.text("errorCode"), entry.text("errorMessage"));
         let as_error = |entry: &Json| {
             CloudError::from(crate::Error::local("CreateFleet", entry.text("errorCode"), entry.text("errorMessage")))
@@ -76,14 +73,8 @@ impl Provider {
     }
 
     /// The instance, and each error with whether it is a shortage. A fleet may return both.
-    fn read_fleet(
-        &self,
-        class: &Resolved,
-        attempt: &Attempt,
-        reply: &Json,
-    ) -> (Option<Ec2Instance>, Vec<(bool, Json)>) {
-        let errors =
-            reply.items("errorSet").iter().map(|entry| (self.note_shortage(class, attempt, entry), entry.clone()));
+    fn read_fleet(&self, attempt: &Attempt, reply: &Json) -> (Option<Ec2Instance>, Vec<(bool, Json)>) {
+        let errors = reply.items("errorSet").iter().map(|entry| (self.note_shortage(attempt, entry), entry.clone()));
         let instance = reply.items("fleetInstanceSet").iter().find_map(|item| {
             let id = item.items("instanceIds").first()?.as_str()?;
             let instance_type =
@@ -97,6 +88,7 @@ impl Provider {
                 id: id.into(),
                 zone: zone.clone(),
                 image: config.image.clone(),
+                placement: attempt.placement.clone(),
                 is_spot: attempt.target == "spot",
                 reservation: attempt.reservation.clone(),
                 instance_type,
@@ -107,7 +99,7 @@ impl Provider {
     }
 
     /// Blocks what the error says has run out, and returns whether it says so.
-    fn note_shortage(&self, class: &Resolved, attempt: &Attempt, entry: &Json) -> bool {
+    fn note_shortage(&self, attempt: &Attempt, entry: &Json) -> bool {
         let named = entry.at("launchTemplateAndOverrides.overrides");
         let is = |field, own: &str| named.nonempty(field).is_none_or(|named| named == own);
         let failed = attempt.overrides().map(|(_, own)| own);
@@ -126,7 +118,7 @@ impl Provider {
                     instance_type: instance_type.as_str().into(),
                     zone: zone.as_str().into(),
                     capacity_type: CapacityType::parse(&attempt.target)?,
-                    placement_group: class.placement_group.as_ref().map(|group| group.id.clone()),
+                    placement: attempt.placement.clone(),
                 }),
             };
         let shortages: Vec<_> = failed.filter_map(shortage).collect();

@@ -13,6 +13,7 @@ mod template;
 use std::sync::Arc;
 
 use serde_json::json;
+use tenon_api::ec2::EFA;
 use tenon_control::cloud::{CloudError, Instance};
 use tenon_control::protocol::Change;
 use tenon_kube::Resource;
@@ -22,7 +23,7 @@ use tokio::time::Instant;
 use crate::class::{Problem, Resolved};
 use crate::instances::{Ec2Instance, VISIBLE_WITHIN};
 use crate::names::{HASH, HASH_VERSION, OWN_HASH_VERSION, PROFILE, RESERVATION_ID, provider_id};
-use crate::provider::Provider;
+use crate::provider::{Provider, failure};
 pub use attempt::Attempt;
 use attempt::RECORD;
 use fleet::Outcome;
@@ -30,10 +31,6 @@ pub use template::KnownTemplate;
 
 /// Enough to go through a reservation, spot and on-demand, and each zone's other subnets.
 const MAX_FLEETS: usize = 6;
-
-fn failure(reason: &str, message: impl Into<String>) -> CloudError {
-    CloudError::Other { reason: reason.into(), message: message.into() }
-}
 
 impl From<Problem> for CloudError {
     fn from(problem: Problem) -> Self {
@@ -50,13 +47,13 @@ impl Provider {
         for _ in 0..MAX_FLEETS {
             let (attempt, outcome) = match self.last_attempt(claim) {
                 Some(open) if !open.is_spent => {
-                    let outcome = self.settle(claim, &class, &open).await?;
+                    let outcome = self.settle(claim, &open).await?;
                     (open, outcome)
                 }
                 last => {
                     let number = last.map_or(1, |last| last.number.saturating_add(1));
                     let Some(attempt) = self.prepare(claim, &class, number).await? else { break };
-                    let outcome = self.send(claim, &class, &attempt, false).await?;
+                    let outcome = self.send(claim, &attempt).await?;
                     (attempt, outcome)
                 }
             };
@@ -71,14 +68,14 @@ impl Provider {
     }
 
     pub fn last_attempt(&self, claim: &NodeClaim) -> Option<Attempt> {
-        self.state().attempts.get(&claim.meta.uid).cloned().or_else(|| Attempt::recorded_on(claim))
+        self.state().attempts.get(&claim.meta.uid).cloned().or_else(|| Attempt::recorded_on(claim, self.started))
     }
 
     /// Learns the outcome of an attempt that may have been sent before.
-    async fn settle(&self, claim: &NodeClaim, class: &Resolved, attempt: &Attempt) -> Result<Outcome, CloudError> {
+    async fn settle(&self, claim: &NodeClaim, attempt: &Attempt) -> Result<Outcome, CloudError> {
         match self.instance_of(claim).await? {
             Some(instance) => Ok(Outcome::Launched(Box::new(instance))),
-            None => self.send(claim, class, attempt, true).await,
+            None => self.send(claim, attempt).await,
         }
     }
 
@@ -126,9 +123,16 @@ impl Provider {
         ];
         let bought: Labels =
             bought.into_iter().chain(instance.reservation.as_deref().map(|id| (RESERVATION_ID, id))).collect();
+        let bought = bought.merged(&instance.placement.labels());
         let offered = listed.offering_of(&bought).map(|offering| offering.labels.clone()).unwrap_or_default();
         let (mut capacity, mut allocatable) = (listed.capacity.clone(), listed.allocatable.clone());
+        let class = self.state().resolved.get(&claim.spec.class.name).cloned();
+        // Unless the class lists interfaces, an instance gets EFAs only if its claim asks for them.
+        let lacks_efa = claim.requests.get(EFA) == 0 && class.is_some_and(|own| own.spec.network_interfaces.is_empty());
         for resources in [&mut capacity, &mut allocatable] {
+            if lacks_efa && resources.get(EFA) > 0 {
+                resources.set(EFA, 0);
+            }
             resources.raise_to(&choose::overlaid_requests(claim));
         }
         Instance {

@@ -21,8 +21,17 @@ impl Provider {
         let (Some(image), Some(subnet)) = (class.images.first(), class.subnets.first()) else { return Ok(()) };
         let mut tags = self.tags(&class.meta.name, &class.spec);
         tags.insert(keys::NODE_POOL.into(), STAND_IN_POOL.into());
-        let variant =
-            Variant { image, labels: &Labels::default(), taints: &[], max_pods: 110, efa_count: 0, reservation: None };
+        let placement = &class.placements()[0];
+        let variant = Variant {
+            image,
+            labels: &Labels::default(),
+            taints: &[],
+            max_pods: 110,
+            reserved: &[],
+            efa_count: 0,
+            reservation: None,
+            placement,
+        };
         let template = Template::new(class, variant, &tags, self.settings.reserved_capacity)?;
         if self.settings.disable_dry_run {
             return Ok(());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use aws_smithy_types::base64;
 use serde_json::{Value as Json, json};
-use tenon_api::ec2::Mapping;
+use tenon_api::ec2::{Mapping, Reserved};
 use tenon_model::{Labels, Taint, keys};
 use tokio::time::{Instant, sleep};
 
@@ -14,6 +14,7 @@ use crate::Error;
 use crate::class::{CapacityReservation, Image, Problem, Resolved};
 use crate::client::wire::{Reply, filter};
 use crate::names::{CLASS, CLUSTER_TAG, Tags, digest, tag_specifications};
+use crate::placement::Placement;
 use crate::provider::Provider;
 use crate::userdata::Bootstrap;
 
@@ -35,8 +36,10 @@ pub struct Variant<'a> {
     pub labels: &'a Labels,
     pub taints: &'a [Taint],
     pub max_pods: i64,
+    pub reserved: &'a [Reserved],
     pub efa_count: i64,
     pub reservation: Option<&'a CapacityReservation>,
+    pub placement: &'a Placement,
 }
 
 pub struct Template {
@@ -48,11 +51,18 @@ pub struct Template {
 
 impl Template {
     pub fn new(class: &Resolved, variant: Variant, tags: &Tags, uses_reservations: bool) -> Result<Self, Problem> {
-        let Variant { image, labels, taints, max_pods, reservation, .. } = variant;
+        let Variant { image, labels, taints, max_pods, reserved, reservation, .. } = variant;
         let spec = &class.spec;
-        let user_data =
-            Bootstrap { class: spec, cluster: &class.cluster, image_name: &image.name, labels, taints, max_pods }
-                .render()?;
+        let user_data = Bootstrap {
+            class: spec,
+            cluster: &class.cluster,
+            image_name: &image.name,
+            labels,
+            taints,
+            max_pods,
+            reserved,
+        }
+        .render()?;
         let metadata = |field: &str, default: Json| spec.metadata_options.get(field).cloned().unwrap_or(default);
         let market = reservation.and_then(|own| {
             own.is_block
@@ -85,7 +95,7 @@ impl Template {
             },
             "Monitoring": {"Enabled": spec.detailed_monitoring == Some(true)},
             "NetworkInterface": interfaces(class, variant.efa_count),
-            "Placement": {"GroupId": class.placement_group.as_ref().map(|group| &group.id)},
+            "Placement": variant.placement.parameters(),
             "TagSpecification": tag_specifications(if is_spot(labels) { &["network-interface", "spot-instances-request"] } else { &["network-interface"] }, tags),
             "UserData": (!user_data.is_empty()).then(|| base64::encode(user_data)),
         });
@@ -239,4 +249,27 @@ impl Provider {
 
 pub fn is_missing_template(code: &str) -> bool {
     code.starts_with("InvalidLaunchTemplate") && code.contains("NotFound")
+}
+
+#[cfg(test)]
+mod tests {
+    use tenon_api::ec2::Ec2NodeClass;
+
+    use super::*;
+    use crate::client::wire::form;
+    use crate::userdata::ClusterInfo;
+
+    #[test]
+    fn in_an_ipv6_cluster_each_interface_that_takes_addresses_gets_ipv6_ones() {
+        let listed = |device, kind| json!({"networkCardIndex": 0, "deviceIndex": device, "interfaceType": kind});
+        let spec = json!({"ipPrefixCount": 2, "networkInterfaces": [listed(0, "interface"), listed(1, "efa-only")]});
+        let class = Resolved {
+            spec: Ec2NodeClass::parse(&spec.to_string()).unwrap(),
+            cluster: ClusterInfo { dns: Some("fd00::a".into()), ..ClusterInfo::default() },
+            ..Resolved::default()
+        };
+        let sent = form("A", "1", &interfaces(&class, 0));
+        let on_addresses = Vec::from_iter(sent.split('&').filter(|field| field.contains("Ipv")));
+        assert_eq!(on_addresses, ["1.Ipv6AddressCount=1", "1.Ipv6PrefixCount=2", "1.PrimaryIpv6=true"]);
+    }
 }

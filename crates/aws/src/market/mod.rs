@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
-use tenon_api::ec2::{instance_types, zone_labels};
+use tenon_api::ec2::{Interfaces, instance_types, zone_labels};
 use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Name, Offering};
 use tokio::time::sleep;
 
@@ -28,6 +28,12 @@ pub(crate) struct Market {
     pub catalog: Catalog,
     /// For each type in the catalog.
     pub abilities: BTreeMap<Name, Abilities>,
+}
+
+impl Market {
+    pub fn interfaces(&self, listed: &InstanceType) -> Option<Interfaces> {
+        self.abilities.get(&listed.name).map(|abilities| abilities.interfaces)
+    }
 }
 
 /// The region's instance types at today's prices, and why any prices are the embedded ones.

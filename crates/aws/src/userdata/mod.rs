@@ -6,7 +6,7 @@ mod bottlerocket;
 mod mime;
 
 use serde_json::{Map, Value as Json, json};
-use tenon_api::ec2::{AmiFamily, Ec2NodeClass};
+use tenon_api::ec2::{AmiFamily, Ec2NodeClass, Reserved};
 use tenon_model::{Labels, Taint, TaintEffect, keys};
 
 use crate::class::Problem;
@@ -37,6 +37,8 @@ pub struct Bootstrap<'a> {
     pub labels: &'a Labels,
     pub taints: &'a [Taint],
     pub max_pods: i64,
+    /// In place of the class's expressions.
+    pub reserved: &'a [Reserved],
 }
 
 impl Bootstrap<'_> {
@@ -75,12 +77,15 @@ impl Bootstrap<'_> {
         taints
     }
 
-    /// The class's settings, with the two that Tenon fills in.
+    /// The class's settings, with those that Tenon fills in.
     fn kubelet(&self) -> Map<String, Json> {
         let mut kubelet = self.class.kubelet.clone();
         kubelet.insert("maxPods".into(), self.max_pods.into());
         if let Some(address) = &self.cluster.dns {
             kubelet.entry("clusterDNS").or_insert(json!([address]));
+        }
+        for own in self.reserved {
+            kubelet.entry(own.field).or_insert(Json::Null)[&own.resource] = own.quantity().into();
         }
         // The kubelet takes only strings here, and YAML makes a number of `cpu: 1`.
         for (field, value) in &mut kubelet {
@@ -174,9 +179,11 @@ impl Bootstrap<'_> {
         ];
         let options: String =
             options.iter().filter_map(|(name, value)| Some(format!(" -{name} {}", quote(value.as_ref()?)))).collect();
-        let own = own.trim().trim_start_matches("<powershell>").trim_end_matches("</powershell>");
+        // What follows the user's own block, such as `<persist>`, is for EC2Launch and stays outside.
+        let own = own.trim().trim_start_matches("<powershell>");
+        let (own, after) = own.split_once("</powershell>").unwrap_or((own, ""));
         format!(
-            "<powershell>\n{own}\n& \"$env:ProgramFiles\\Amazon\\EKS\\Start-EKSBootstrap.ps1\"{options}\n</powershell>\n"
+            "<powershell>\n{own}\n& \"$env:ProgramFiles\\Amazon\\EKS\\Start-EKSBootstrap.ps1\"{options}\n</powershell>{after}\n"
         )
     }
 }
@@ -208,8 +215,16 @@ mod tests {
         let class = Ec2NodeClass::parse(&spec.to_string()).unwrap();
         let taints = [Taint::new("gpu", "", TaintEffect::NoSchedule)];
         let image_name = "bottlerocket-aws-k8s-1.31-x86_64-v1.45.0-0a1b";
-        Bootstrap { class: &class, cluster: &cluster, image_name, labels: &labels, taints: &taints, max_pods: 29 }
-            .render()
+        Bootstrap {
+            class: &class,
+            cluster: &cluster,
+            image_name,
+            labels: &labels,
+            taints: &taints,
+            max_pods: 29,
+            reserved: &[],
+        }
+        .render()
     }
 
     #[test]
@@ -231,7 +246,9 @@ mod tests {
     #[test]
     fn windows_runs_the_users_text_first_in_one_block() {
         let text =
-            render(json!({"amiFamily": "Windows2022", "userData": "<powershell>Write-Host 1</powershell>"})).unwrap();
+            render(json!({"amiFamily": "Windows2022", "userData": "<powershell>Write-Host 1</powershell><persist/>"}))
+                .unwrap();
+        assert!(text.ends_with("'\n</powershell><persist/>\n"), "{text}");
         assert!(
             text.starts_with("<powershell>\nWrite-Host 1\n& ") && text.contains(" -EKSClusterName 'it''s' "),
             "{text}"

@@ -38,6 +38,11 @@ fn allocatable_follows_the_family_and_its_kubelet_settings() {
         "evictionHard": {"memory.available": "100%", "nodefs.available": "5%"},
         "evictionSoft": {"memory.available": "2Gi"},
     });
+    let formulas = json!({
+        "maxPods": "min(250, (default_enis - 1) * (ips_per_eni - 1) * 2 + 2)",
+        "kubeReserved": {"cpu": "vcpus * 31", "memory": "11 * max_pods + 255"},
+        "systemReserved": {"memory": "max(100, memory_mib / 64)", "ephemeral-storage": "vcpus + 1"},
+    });
     for (instance_type, alias, kubelet, expected) in [
         ("m5.large", "al2023", json!({}), ["29", "1930m", "6903Mi", "17Gi"]),
         ("c6g.4xlarge", "al2023", json!({}), ["234", "15890m", "27322Mi", "17Gi"]),
@@ -45,6 +50,8 @@ fn allocatable_follows_the_family_and_its_kubelet_settings() {
         ("g5.xlarge", "al2023", many_pods, ["110", "3920m", "14162Mi", "17Gi"]),
         ("m5.large", "windows2022", json!({}), ["110", "1930m", "6012Mi", "44Gi"]),
         ("m5.large", "al2023", reserved, ["8", "1700m", "5979Mi", "18Gi"]),
+        // 62m is rounded up to 70m, and 673Mi to 688Mi.
+        ("m5.large", "al2023", formulas, ["38", "1930m", "6661Mi", "14Gi"]),
     ] {
         let node = node(instance_type, alias, json!({"kubelet": kubelet}));
         let found = ["pods", "cpu", "memory", "ephemeral-storage"].map(|name| node["allocatable"][name].clone());
@@ -80,6 +87,29 @@ fn each_class_pays_for_its_own_volumes_in_plan_and_simulate() {
 }
 
 #[test]
+fn dedicated_tenancy_is_bought_only_for_a_pool_that_needs_it() {
+    const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+    for (values, tenancy, price) in
+        [(json!(["dedicated"]), "dedicated", 0.107792), (json!(["dedicated", "default"]), "default", 0.098192)]
+    {
+        let requirement = json!({"key": TENANCY, "operator": "In", "values": values});
+        let input = pool("a", "m5.large", &json!({"amiFamily": "AL2023"}))
+            .replace(r#""requirements":["#, &format!(r#""requirements":[{requirement},"#));
+        let node = tenon("plan -f - -o json", &input).json()["nodes"][0].clone();
+        assert_eq!((&node["labels"][TENANCY], &node["pricePerHour"]), (&json!(tenancy), &json!(price)));
+        let run = tenon("simulate -f - -o json", &input).json()["runs"][0].clone();
+        assert_eq!((&run["finalCostPerHour"], &run["pendingAtEnd"]), (&json!(price), &json!(0)));
+    }
+}
+
+#[test]
+fn a_pool_that_names_none_of_the_given_classes_is_warned_of() {
+    let input = pool("a", "m5.large", &json!({})).replacen("name: a", "name: b", 1);
+    let run = tenon("plan -f -", &input);
+    assert!(run.status == Some(0) && run.stderr.contains("EC2NodeClass a, which is not given"), "{}", run.stderr);
+}
+
+#[test]
 fn windows_runs_only_on_amd64() {
     let labels = node("m5.large", "windows2022", json!({}))["labels"].clone();
     assert_eq!([&labels["kubernetes.io/os"], &labels["node.kubernetes.io/windows-build"]], ["windows", "10.0.20348"]);
@@ -90,7 +120,9 @@ fn windows_runs_only_on_amd64() {
 fn a_class_that_cannot_be_served_is_refused_by_field() {
     for (spec, expected) in [
         (json!({"kublet": {}}), "did you mean kubelet?"),
-        (json!({"kubelet": {"maxPods": "vcpus * 8"}}), "CEL expressions are not supported"),
+        (json!({"kubelet": {"maxPods": "cpus * 8"}}), "cpus is not one of the variables"),
+        (json!({"kubelet": {"kubeReserved": {"cpu": "100 / (vcpus - 2)"}}}), "cpu fails for c1.medium"),
+        (json!({"kubelet": {"kubeReserved": {"memory": "-1Gi"}}}), "negative"),
         (json!({"amiFamily": "Bottlerocket", "kubelet": {"podsPerCore": 2}}), "spec.kubelet.podsPerCore"),
         (json!({"blockDeviceMappings": [{"ebs": {"volumeSize": "20GB"}}]}), "20Gi (binary)"),
         (json!({"amiSelectorTerms": [{"alias": "ubuntu@latest"}]}), "not an alias"),

@@ -1,0 +1,52 @@
+"""What the modules that test against the fake have in common."""
+
+import pytest
+
+from .fake import ZONES, Fake
+from .gateway import Gateway
+from .site import CAPACITY_TYPE, Site, one_of
+
+SPEC = {
+    "amiSelectorTerms": [{"alias": "al2023@latest"}],
+    "instanceProfile": "nodes",
+    "securityGroupSelectorTerms": [{"name": "group-1"}],
+    "subnetSelectorTerms": [{"tags": {"for": "nodes"}}],
+}
+ON_DEMAND = one_of(CAPACITY_TYPE, "on-demand")
+RESERVATION_ID = "karpenter.k8s.aws/capacity-reservation-id"
+RESERVATION = {
+    "CapacityReservationId": "cr-1",
+    "InstanceType": "m5.xlarge",
+    "AvailabilityZone": ZONES[1],
+    "AvailableInstanceCount": 1,
+    "OwnerId": "123456789012",
+    "InstanceMatchCriteria": "targeted",
+}
+
+
+@pytest.fixture
+def fake():
+    return Fake()
+
+
+@pytest.fixture
+def site(live, fake):
+    site = Site(live, Gateway(), fake.running)
+    site.gateway.fake = fake
+    yield site
+    site.close()
+
+
+def want_node(site, *requirements, env=None, pods=1, **spec):
+    """Starts Tenon with a class, a pool and pending pods, each of which needs a node of its own."""
+    site.add_class(SPEC | spec)
+    site.add_pool(*requirements or [ON_DEMAND])
+    site.live.add_pending("web", pods, "1")
+    return site.start(**env or {})
+
+
+def template_of(site):
+    """The first of the last fleet."""
+    (config, *_) = site.gateway.sent("CreateFleet")[-1]["LaunchTemplateConfigs"]
+    name = config["LaunchTemplateSpecification"]["LaunchTemplateName"]
+    return next(one for one in site.gateway.sent("CreateLaunchTemplate") if one["LaunchTemplateName"] == name)
