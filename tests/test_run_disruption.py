@@ -79,11 +79,18 @@ def test_a_pod_disruption_budget_holds_a_drain_until_it_is_relaxed(live):
 
 
 def test_a_kill_in_mid_consolidation_drains_nothing_early_and_leaves_nothing_behind(live):
-    start_consolidating(live).stop(signal.SIGKILL)
-    live.start().await_ready()
+    killed = start_consolidating(live)
+    eventually(lambda: len(killed.logged("launched nodeclaim")) == 2, "the replacement's launch is recorded")
+    claims = uids(live.items(CLAIMS))
+    killed.stop(signal.SIGKILL)
+    restarted = live.start()
+    restarted.await_ready()
     check_nothing_was_drained(live)
     live.kubelets.working.set()
     check_consolidation_ends(live)
+    assert uids(live.items(CLAIMS)) < claims
+    assert len(restarted.logged("disrupting node")) == 1
+    assert not restarted.logged("created nodeclaim") + restarted.logged("launched nodeclaim")
 
 
 def test_consolidation_outlasts_an_api_server_restart(live):

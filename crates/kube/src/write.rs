@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tenon_api::encode;
 use tenon_control::SURGED_POD;
 use tenon_control::protocol::{Edit, Target, Write, WriteError};
-use tenon_model::{Amount, Kind, Meta, Node, Object, ObjectKey, Toleration};
+use tenon_model::{Kind, Meta, Node, Object, ObjectKey, Toleration};
 
 use crate::cluster::{Failure, JSON_PATCH, MERGE_PATCH};
 use crate::decode::SharedDecoder;
@@ -158,7 +158,10 @@ impl Writer {
             Err(failure) if failure.is(404) => return Err(refusal("does not exist")),
             stored => stored?,
         };
-        if let Some(why) = surge_obstacle(&stored["spec"]) {
+        let read = self.decoder.decode(Kind::Deployment, &stored.to_string()).map_err(WriteError::Refused)?;
+        if let Object::Deployment(workload) = read
+            && let Some(why) = workload.surge_obstacle()
+        {
             return Err(refusal(why));
         }
         let patch = json!({
@@ -191,22 +194,6 @@ impl Writer {
             return Ok(None);
         }
         self.decoder.decode(kind, reply).map(Some).map_err(WriteError::Unknown)
-    }
-}
-
-/// Why a rollout of the Deployment would not start its new pod before it stops the old one.
-fn surge_obstacle(spec: &Value) -> Option<&'static str> {
-    let rolling = &spec["strategy"]["rollingUpdate"];
-    let amount = |value: &Value| Amount::parse(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-    // Kubernetes rounds a percentage of surge up, and one of unavailability down.
-    let adds_first = amount(&rolling["maxSurge"]).is_some_and(|surge| surge.of(1) > 0)
-        && matches!(amount(&rolling["maxUnavailable"]), Some(Amount::Count(0) | Amount::Percent(..100)));
-    if spec["replicas"] != 1 {
-        Some("does not have exactly one replica")
-    } else if spec["paused"] == true {
-        Some("is paused")
-    } else {
-        (!adds_first).then_some("needs the strategy RollingUpdate, with maxSurge above 0 and maxUnavailable below 1")
     }
 }
 

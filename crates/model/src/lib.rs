@@ -58,4 +58,4 @@ pub use schedule::Schedule;
 pub use service::{DefaultSpread, Service};
 pub use storage::{CsiNode, StorageClass, Volume, VolumeAccess, VolumeAttachment, VolumeClaim};
 pub use taint::{Taint, TaintEffect, Toleration};
-pub use workload::{ClaimTemplate, Concurrency, DaemonSet, Pacing, PodTemplate, Workload, WorkloadKind};
+pub use workload::{ClaimTemplate, Concurrency, DaemonSet, Pacing, PodTemplate, Rollout, Workload, WorkloadKind};

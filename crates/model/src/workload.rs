@@ -99,11 +99,35 @@ pub struct Workload {
     pub pacing: Pacing,
 }
 
-/// When a workload's pods start. Only a simulation needs it.
+impl Workload {
+    /// Why a rollout of this Deployment would not move a lone pod by starting the new one first.
+    pub fn surge_obstacle(&self) -> Option<&'static str> {
+        match self.pacing.rollout {
+            _ if self.replicas != 1 => Some("does not have exactly one replica"),
+            Rollout::AddsFirst => None,
+            Rollout::RemovesFirst => {
+                Some("needs the strategy RollingUpdate, with maxSurge above 0 and maxUnavailable below 1")
+            }
+            Rollout::Paused => Some("is paused"),
+        }
+    }
+}
+
+/// What a new template does to a Deployment of one replica.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rollout {
+    #[default]
+    AddsFirst,
+    RemovesFirst,
+    Paused,
+}
+
+/// When a workload's pods start.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pacing {
     /// A StatefulSet starts each pod only once the one before it is ready.
     pub ordered: bool,
+    pub rollout: Rollout,
     /// How many more of a Job's pods must succeed.
     pub completions: Option<u32>,
     /// A CronJob's schedule, as written.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{panic, thread};
 
 use tenon_api::{Foreign, InputError, Manifests, embedded_catalog, read_catalog};
-use tenon_model::{Catalog, SignedDuration, parse_duration};
+use tenon_model::{Catalog, SignedDuration, WorkloadKind, parse_duration};
 use tenon_planner::Problem;
 
 use crate::cluster::ClusterArgs;
@@ -90,6 +90,9 @@ impl InputArgs {
         let (mut pending, (buffer_pods, skipped)) = (manifests.pending_pods(), manifests.buffer_pods());
         pending.extend(buffer_pods);
         skipped.iter().for_each(|warning| output::warn(warning));
+        // Their strategies decide which pods can be moved by a surge.
+        let deployments = manifests.workloads.into_iter().filter(|workload| workload.kind == WorkloadKind::Deployment);
+        manifests.cluster.deployments.extend(deployments.map(Arc::new));
         let options = planning.options();
         Ok(Problem { cluster: manifests.cluster, catalog, pending, options, ..Problem::default() })
     }

@@ -1,5 +1,6 @@
 use tenon_model::{
-    ClaimTemplate, Concurrency, DaemonSet, LabelSelector, Pacing, TaintEffect, Toleration, Workload, WorkloadKind,
+    ClaimTemplate, Concurrency, DaemonSet, LabelSelector, Pacing, Rollout, TaintEffect, Toleration, Workload,
+    WorkloadKind,
 };
 
 use super::slips::WORKLOAD_FIELDS;
@@ -73,6 +74,7 @@ impl Decoder {
         let succeeded = object.at("status.succeeded").int()?.unwrap_or(0);
         Ok(Pacing {
             ordered: spec.get("podManagementPolicy").text()? != Some("Parallel"),
+            rollout: rollout(spec)?,
             completions: spec.get("completions").int::<u32>()?.map(|all| all.saturating_sub(succeeded)),
             schedule: self.name(object.at("spec.schedule"))?,
             time_zone: self.name(object.at("spec.timeZone"))?,
@@ -80,6 +82,27 @@ impl Decoder {
             ..Pacing::default()
         })
     }
+}
+
+/// Kubernetes rounds a percentage of surge up, and one of unavailability down. Both default to 25%.
+fn rollout(spec: Value<'_>) -> Result<Rollout> {
+    let percent = |field| {
+        let value = spec.at("strategy.rollingUpdate").get(field);
+        let read = |text: &str| match text.strip_suffix('%') {
+            Some(percent) => percent.parse::<u32>(),
+            None => text.parse::<u32>().map(|pods| pods.saturating_mul(100)),
+        };
+        let percent = value.text()?.map_or(Ok(25), read);
+        percent.map_err(|_| value.invalid("not a number of pods", "write a count such as 1, or a percentage"))
+    };
+    let is_rolling = spec.at("strategy.type").text()? != Some("Recreate");
+    Ok(if spec.get("paused").flag()? {
+        Rollout::Paused
+    } else if is_rolling && percent("maxSurge")? > 0 && percent("maxUnavailable")? < 100 {
+        Rollout::AddsFirst
+    } else {
+        Rollout::RemovesFirst
+    })
 }
 
 pub(crate) fn pod_count(value: Value<'_>) -> Result<Option<u32>> {

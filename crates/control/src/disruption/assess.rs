@@ -37,6 +37,7 @@ impl Control {
             return Ok(());
         }
 
+        claim.status.node_name.iter().for_each(|node| self.report_misread_protections(node));
         let mut assessed = NodeClaim::clone(claim);
         let (stored, seen) = (claim.status.last_pod_event, self.last_pod_event(claim));
         if seen >= stored.map(|at| after(at, POD_EVENT_INTERVAL)) {
@@ -59,6 +60,9 @@ impl Control {
 
     /// When `consolidateAfter` runs out, if it ever does.
     pub(super) fn consolidatable_from(&self, claim: &NodeClaim, pool: &NodePool) -> Option<Timestamp> {
+        if claim.is_initialized() && self.is_surplus(claim, pool) {
+            return Some(Timestamp::MIN);
+        }
         let Lifetime::Limited(delay) = pool.disruption.consolidate_after else { return None };
         if pool.replicas.is_some() || !claim.is_initialized() {
             return None;
@@ -114,7 +118,7 @@ impl Control {
         }
     }
 
-    fn last_pod_event(&self, claim: &NodeClaim) -> Option<Timestamp> {
+    pub(super) fn last_pod_event(&self, claim: &NodeClaim) -> Option<Timestamp> {
         let seen = self.disruptor.notes.get(&claim.meta.name).and_then(|notes| notes.last_pod_event);
         seen.max(claim.status.last_pod_event)
     }

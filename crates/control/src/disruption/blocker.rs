@@ -34,6 +34,9 @@ pub enum Blocker {
         pod: ObjectKey,
         budgets: Vec<Name>,
     },
+    Rollout(ObjectKey),
+    NotDrifted,
+    NotEmpty,
     StaticPool,
     NeverConsolidated,
     Settling(Timestamp),
@@ -73,6 +76,7 @@ impl Blocker {
                 | Self::ProtectedPod { .. }
                 | Self::PodBudget { .. }
                 | Self::SeveralPodBudgets { .. }
+                | Self::Rollout(_)
                 | Self::NoHeadroom
         )
     }
@@ -95,6 +99,12 @@ impl fmt::Display for Blocker {
                 let budgets = budgets.join(", ");
                 write!(f, "pod {pod} matches several PodDisruptionBudgets ({budgets}), so Kubernetes will not evict it")
             }
+            Self::Rollout(pod) => write!(
+                f,
+                "the rollout that is to move pod {pod} has not finished; see to its Deployment, or delete the pod"
+            ),
+            Self::NotDrifted => write!(f, "it is no longer drifted"),
+            Self::NotEmpty => write!(f, "a pod has arrived"),
             Self::StaticPool => write!(f, "its NodePool keeps a fixed number of replicas"),
             Self::NeverConsolidated => write!(f, "its NodePool has consolidateAfter: Never"),
             Self::Settling(_) => write!(f, "its pods have changed within its NodePool's consolidateAfter"),

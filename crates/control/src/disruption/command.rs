@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tenon_model::{ConditionStatus, Kind, Name, Node, NodeClaim, SignedDuration, Timestamp};
-use tenon_planner::{HostName, Move};
+use tenon_planner::{HostName, Move, PoolTerms};
 
-use super::survey::Survey;
+use super::survey::price_terms;
 use super::{Disruptor, Reason};
 use crate::Control;
 use crate::agenda::{Backoff, Task, after};
@@ -18,6 +18,7 @@ use crate::protocol::{Edit, Notice, Severity, Write};
 
 const DISRUPTION_REASON: &str = "DisruptionReason";
 const SHORTEST_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
+/// Longer than a claim can take to launch, register and initialize before it is given up.
 const LONGEST_TIMEOUT: SignedDuration = SignedDuration::from_hours(1);
 const TIMEOUT_PER_NODE: SignedDuration = SignedDuration::from_millis(80);
 const SPARED_FOR: Backoff = Backoff { first: SignedDuration::from_mins(1), longest: SignedDuration::from_hours(1) };
@@ -27,6 +28,8 @@ pub type CommandId = u64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Tainting,
+    /// Until the replacements have initialized, which has timeouts of its own.
+    Booting,
     /// Until every pod has a place on an initialized node.
     Launching,
     /// Since the holds were asked for.
@@ -46,6 +49,10 @@ pub struct Command {
     pub stage: Stage,
     pub began: Timestamp,
     pub deadline: Timestamp,
+    /// How long it may wait once its replacements are up, and again once it is committed.
+    pub patience: SignedDuration,
+    /// By pool: the terms on which it was found to pay.
+    pub terms: BTreeMap<Name, PoolTerms>,
     /// Claims, like `replacements` and `holds`.
     pub removed: Vec<Name>,
     pub replacements: Vec<Name>,
@@ -54,6 +61,8 @@ pub struct Command {
     pub destinations: BTreeSet<Host>,
     /// Whether the planner found places for the pods, which must then keep them.
     pub is_planned: bool,
+    /// Whether it has started a rollout, which no rollback would stop.
+    pub has_surged: bool,
     pub classes: BTreeSet<Class>,
     /// The pools to pause if its pods end up needing a new node.
     pub answerable: BTreeSet<Name>,
@@ -131,8 +140,11 @@ impl Control {
             reason,
             stage: Stage::Tainting,
             began: self.now,
-            deadline: after(self.now, timeout.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT)),
+            deadline: after(self.now, LONGEST_TIMEOUT),
+            patience: timeout.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT),
+            terms: pools.clone().map(|pool| (pool.meta.name.clone(), price_terms(pool))).collect(),
             is_planned: reason != Reason::Empty && planned.nodes.iter().all(|node| node.pool.replicas.is_none()),
+            has_surged: false,
             classes: self.displaced_from(&removed).map(|demand| demand.class).collect(),
             answerable: pools.map(|pool| pool.meta.name.clone()).collect(),
             removed,
@@ -160,7 +172,7 @@ impl Control {
         let commands = self.disruptor.commands.values().filter(|_| self.cluster.marked.contains(name));
         let orders = commands
             .filter(|command| command.removed.contains(name))
-            .map(|own| (own.reason, own.is_committed()))
+            .map(|own| (own.reason, own.is_committed().then_some(own.id)))
             .next();
         self.set_taint(claim, orders.is_some())?;
         if orders.is_some() != has_reason(claim) {
@@ -175,7 +187,7 @@ impl Control {
             self.edit(Write::EditClaimStatus, claim, edited)?;
         }
         match orders {
-            Some((reason, true)) => self.delete_for(claim, reason),
+            Some((_, Some(command))) => self.delete_for(claim, command),
             _ => Ok(()),
         }
     }
@@ -186,16 +198,13 @@ impl Control {
         }
     }
 
-    /// The deletion may be retried for a while, so the promises are checked before each attempt.
-    fn delete_for(&mut self, claim: &NodeClaim, reason: Reason) -> Step {
+    /// The deletion may be retried for a while, so the conditions are checked before each attempt.
+    fn delete_for(&mut self, claim: &NodeClaim, command: CommandId) -> Step {
         self.await_lists()?;
-        let survey = Survey::new(self);
-        let broken = survey.member(&claim.meta.name).ok().and_then(|member| survey.promise(member, reason));
-        let overdraft = || self.overdraft(self.cluster.pool_of(claim)?, reason);
-        // A grace period would carry the drain past a PodDisruptionBudget, which otherwise holds it by itself.
-        let has_deadline = claim.spec.termination_grace.is_some();
-        if let Some(blocker) = broken.filter(|blocker| has_deadline || !blocker.is_momentary()).or_else(overdraft) {
-            self.spare(&claim.meta.name, &blocker.to_string());
+        let command = &self.disruptor.commands[&command];
+        let reason = command.reason;
+        if let Some(why) = self.last_objection(command, claim) {
+            self.spare(&claim.meta.name, &why);
             return Ok(());
         }
         let notice = Notice::new(Severity::Debug, format!("Disrupting: {reason}")).event("DisruptionTerminating");
@@ -222,6 +231,7 @@ impl Control {
     /// Takes the node out of its command, and leaves it alone for longer each time.
     fn spare(&mut self, name: &Name, why: &str) {
         self.unmark(name);
+        self.abandon_surges(name);
         let Some(claim) = self.cluster.claim(name).filter(|claim| !self.cluster.is_claim_leaving(claim)) else {
             return;
         };
@@ -229,7 +239,12 @@ impl Control {
         notes.rollbacks += 1;
         notes.spared_until = Some(after(self.now, SPARED_FOR.after(notes.rollbacks)));
         let notice = Notice::new(Severity::Warning, format!("Keeping the node after all: {why}"));
-        self.say(notice.about(Kind::NodeClaim, &claim.meta).event("DisruptionRolledBack"));
+        let (notice, pool) = (notice.about(Kind::NodeClaim, &claim.meta), self.cluster.pool_of(claim).cloned());
+        self.say(notice.event("DisruptionRolledBack"));
+        // The node counts against the limits again, which may leave no room for its replacements.
+        if let Some(pool) = pool.filter(|pool| !pool.limits.is_empty()) {
+            self.reassess_claims(Some(&pool.meta.name));
+        }
     }
 
     fn mark_changed(&mut self, name: &Name) {

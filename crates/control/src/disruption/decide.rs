@@ -171,7 +171,11 @@ impl Control {
         let usable: Vec<_> =
             pools.into_iter().filter(|pool| !matches!(self.allowance(pool), Allowance::None(_))).collect();
         let (catalog, shortage_ends) = self.market.on_sale(self.now);
-        let reopens = shortage_ends.into_iter().chain(self.next_pool_retry()).min();
+        let (catalog, avoidance_ends) = match reason {
+            Reason::Underutilized => self.disruptor.shortages.withdraw(catalog, self.now),
+            _ => (catalog, None),
+        };
+        let reopens = [shortage_ends, avoidance_ends, self.next_pool_retry()].into_iter().flatten().min();
 
         let mut survey = Survey::new(self);
         // Empty nodes have the first call on the budgets, but a drifted node's pods may as well use them.

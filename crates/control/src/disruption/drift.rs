@@ -59,6 +59,10 @@ impl Control {
         causes
     }
 
+    pub(super) fn is_drifted(&self, claim: &NodeClaim, pool: &NodePool) -> bool {
+        self.causes_of_drift(claim, pool).iter().any(|(from, _)| *from <= self.now)
+    }
+
     /// Whether the claim has drifted for more than its turn in an expiry window.
     pub(super) fn is_outdated(&self, claim: &NodeClaim, pool: &NodePool) -> bool {
         self.causes_of_drift(claim, pool).iter().any(|(from, reason)| *from <= self.now && **reason != *EXPIRING)

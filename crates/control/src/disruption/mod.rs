@@ -2,13 +2,14 @@
 //!
 //! `assess` keeps each claim's conditions, and notes which are empty or drifted. When something relevant has changed,
 //! `decide` takes a `survey` of the nodes that may go, and has the planner look for moves through an `inquiry`. Each
-//! move becomes a `command`, which taints, waits for replacements and deletes, while `landing` steers the evicted
+//! move becomes a `command`, which taints, waits for `consent` and deletes, while `landing` steers the evicted
 //! pods' successors. Commands live in memory only: a taint that none accounts for is removed.
 
 mod assess;
 mod blocker;
 mod budget;
 mod command;
+mod consent;
 mod decide;
 mod drift;
 mod inquiry;
@@ -16,7 +17,9 @@ mod landing;
 mod offline;
 mod pace;
 mod progress;
+mod shortage;
 mod surge;
+mod surplus;
 mod survey;
 mod tuning;
 
@@ -95,6 +98,7 @@ pub struct Disruptor {
     departures: usize,
     /// By pool.
     strikes: BTreeMap<Name, Strikes>,
+    shortages: shortage::Shortages,
     findings: Option<Findings>,
     proposal: Option<Proposal>,
     commands: BTreeMap<CommandId, Command>,

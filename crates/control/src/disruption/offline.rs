@@ -66,6 +66,7 @@ impl Outlook {
             }
         }
         control.file_claims();
+        control.foresee_refusals();
         let mut outlook = Self { control, problem, removals: Vec::new() };
         outlook.removals = outlook.decide();
         outlook
@@ -227,7 +228,7 @@ impl Control {
         for claim in claims {
             let Some((pool, node)) = self.cluster.pool_of(&claim).zip(self.cluster.node_of(&claim)) else { continue };
             let is_empty = self.is_empty(&claim, node);
-            if self.causes_of_drift(&claim, pool).iter().any(|(from, _)| *from <= self.now) {
+            if self.is_drifted(&claim, pool) {
                 self.disruptor.drifted.insert(claim.meta.name.clone());
             }
             self.disruptor.empty.extend(is_empty.then(|| (claim.meta.name.clone(), self.now)));

@@ -101,7 +101,21 @@ impl<'a> Survey<'a> {
         }
         let pods = || self.control.cluster.pods_on(&node.meta.name);
         let by_budget = |pod: &'a Arc<Pod>| self.pod_budgets.blocker(pod).filter(|_| !self.control.can_surge(pod));
-        pods().find_map(|pod| annotation_blocker(pod, self.control.now)).or_else(|| pods().find_map(by_budget))
+        let by_rollout = |pod: &Arc<Pod>| self.control.awaits_rollout(pod).then(|| Blocker::Rollout(pod.meta.key()));
+        (pods().find_map(|pod| annotation_blocker(pod, self.control.now)))
+            .or_else(|| pods().find_map(by_rollout))
+            .or_else(|| pods().find_map(by_budget))
+    }
+
+    /// Why the reason for which a command took the node no longer holds.
+    pub fn lapse(&self, member: Member<'a>, reason: Reason) -> Option<Blocker> {
+        let (control, Member { claim, node, pool }) = (self.control, member);
+        match reason {
+            Reason::Drifted => (!control.is_drifted(claim, pool)).then_some(Blocker::NotDrifted),
+            Reason::Empty if !control.is_empty(claim, node) => Some(Blocker::NotEmpty),
+            // A move unsettles its own nodes, by its surges.
+            _ => self.policy_blocker(member, reason).filter(|blocker| !matches!(blocker, Blocker::Settling(_))),
+        }
     }
 
     pub fn tally(&self, pool: &NodePool) -> Tally {
@@ -181,12 +195,7 @@ impl<'a> Survey<'a> {
         let moving: BTreeSet<&Name> = roll.eligible.iter().map(|member| &member.claim.meta.name).collect();
         problem.seats.retain(|seat| !moving.contains(&seat.claim));
         let terms = |(name, &allowance): (&Name, &u32)| {
-            let pool = self.control.cluster.pool(name)?;
-            let balanced = pool.disruption.policy == ConsolidationPolicy::Balanced;
-            Some((
-                name.clone(),
-                PoolTerms { allowance, balanced, least_saving: minimum_saving(pool).unwrap_or_default() },
-            ))
+            Some((name.clone(), PoolTerms { allowance, ..price_terms(self.control.cluster.pool(name)?) }))
         };
         Review {
             problem,
@@ -295,6 +304,12 @@ impl<'a> Survey<'a> {
         let members = control.cluster.all::<NodeClaim>().filter_map(|claim| self.member(&claim.meta.name).ok());
         members.filter(|member| is_closed(member)).map(|member| member.node.meta.name.clone()).collect()
     }
+}
+
+/// What the pool asks a move to save.
+pub fn price_terms(pool: &NodePool) -> PoolTerms {
+    let balanced = pool.disruption.policy == ConsolidationPolicy::Balanced;
+    PoolTerms { allowance: 0, balanced, least_saving: minimum_saving(pool).unwrap_or_default() }
 }
 
 /// Charges the node to its pool's allowance, if any is left.

@@ -1,4 +1,4 @@
-//! Deletes claims for the reasons that heed no budget: timeouts, expiry, interruption, lost instances and repair.
+//! Deletes claims for the reasons that heed no budget: timeouts, expiry, interruption, limits, lost instances and repair.
 
 use std::sync::Arc;
 
@@ -71,6 +71,7 @@ impl Control {
 
     fn judge(&mut self, claim: &Arc<NodeClaim>) -> Step<Option<Verdict>> {
         let verdict = self.interruption(claim).or_else(|| self.expiry(claim)).or_else(|| self.timeout(claim));
+        let verdict = verdict.or_else(|| self.excess(claim));
         if verdict.is_some() || !claim.is_registered() {
             return Ok(verdict);
         }
@@ -101,6 +102,13 @@ impl Control {
         let Lifetime::Limited(limit) = claim.spec.expire_after else { return None };
         let detail = || format!("it is older than its expireAfter of {}", claim.spec.expire_after);
         self.has_elapsed(limit, claim.meta.created?).then(|| Verdict::new("expired", detail()))
+    }
+
+    /// An initialized node may get a pod at any moment, so it goes as an empty one instead.
+    fn excess(&self, claim: &NodeClaim) -> Option<Verdict> {
+        let pool = self.cluster.pool_of(claim).filter(|_| !claim.is_initialized())?;
+        self.is_surplus(claim, pool)
+            .then(|| Verdict::new("over_limits", "no pod needs it, and its pool is over its limits"))
     }
 
     fn timeout(&mut self, claim: &NodeClaim) -> Option<Verdict> {

@@ -34,6 +34,12 @@ pub fn is_protected(pod: &Pod, now: Timestamp) -> bool {
     protection_end(pod).is_ok_and(|end| end.is_some_and(|end| now < end))
 }
 
+fn misread_protection(pod: &Pod) -> Option<Notice> {
+    let value = protection_end(pod).err()?;
+    let message = format!("ignoring {DO_NOT_DISRUPT}: {value:?}; write \"true\" or a duration such as 30m");
+    Some(Notice::new(Severity::Warning, message).about(Kind::Pod, &pod.meta).event("InvalidDoNotDisruptAnnotation"))
+}
+
 /// The others are neither evicted nor waited for.
 pub fn is_drainable(pod: &Pod, now: Timestamp) -> bool {
     let is_stuck = pod.meta.deleted.is_some_and(|end| after(end, STUCK_AFTER) <= now);
@@ -122,13 +128,19 @@ impl Control {
                 self.report_blocked_drain(node, &format!("pod {} has the annotation {DO_NOT_DISRUPT}", pod.meta.key()));
                 return false;
             }
-            Err(value) => {
-                let message = format!("ignoring {DO_NOT_DISRUPT}: {value:?}; write \"true\" or a duration such as 30m");
-                let notice = Notice::new(Severity::Warning, message).about(Kind::Pod, &pod.meta);
-                self.say_once(notice.event("InvalidDoNotDisruptAnnotation"));
-            }
+            Err(_) => self.say_all_once(misread_protection(pod)),
         }
         true
+    }
+
+    /// Warns of annotations that protect nothing, while there is still time to mend them.
+    pub(crate) fn report_misread_protections(&mut self, node: &str) {
+        let notices: Vec<Notice> = self.cluster.pods_on(node).filter_map(|pod| misread_protection(pod)).collect();
+        self.say_all_once(notices);
+    }
+
+    fn say_all_once(&mut self, notices: impl IntoIterator<Item = Notice>) {
+        notices.into_iter().for_each(|notice| self.say_once_in(SignedDuration::from_hours(1), notice));
     }
 
     fn awaited_pods(&self, node: &Node) -> impl Iterator<Item = &Arc<Pod>> {

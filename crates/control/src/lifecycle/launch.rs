@@ -90,9 +90,10 @@ impl Control {
     /// The next plan does without every offering that the claim allowed, and so falls back to others.
     pub(super) fn capacity_short(&mut self, claim: &NodeClaim, cause: String) {
         let catalog = self.market.listed().clone();
-        for offering in allowed_offerings(&catalog, claim).into_iter().chain(planned_offering(&catalog, claim)) {
-            self.market.sold_out(offering_name(offering), self.now);
-        }
+        let offerings = allowed_offerings(&catalog, claim).into_iter().chain(planned_offering(&catalog, claim));
+        let offerings: Vec<_> = offerings.map(offering_name).collect();
+        self.disruptor.note_shortage(&claim.meta.name, &offerings, self.now);
+        offerings.into_iter().for_each(|offering| self.market.sold_out(offering, self.now));
         let notice = Notice::new(Severity::Warning, format!("insufficient capacity: {cause}"));
         self.say(notice.about(Kind::NodeClaim, &claim.meta).event("InsufficientCapacityError"));
         self.machine(&claim.meta.name).verdict = Some(Verdict::new("insufficient_capacity", cause));

@@ -110,10 +110,11 @@ impl Store {
     }
 
     fn surge(&mut self, key: &ObjectKey, pod: &Name) -> Written {
-        let mut deployment = match self.get(Kind::Deployment, key) {
-            Some(Object::Deployment(deployment)) if deployment.replicas == 1 => deployment.clone(),
-            _ => return Err(WriteError::Refused(format!("Deployment {key} does not have exactly one replica"))),
+        let refusal = |why| WriteError::Refused(format!("Deployment {key} {why}"));
+        let Some(Object::Deployment(mut deployment)) = self.get(Kind::Deployment, key).cloned() else {
+            return Err(refusal("does not exist"));
         };
+        deployment.surge_obstacle().map_or(Ok(()), |why| Err(refusal(why)))?;
         Arc::make_mut(&mut deployment).template.annotations.insert(SURGED_POD, pod.clone());
         self.update(Object::Deployment(deployment));
         Ok(None)

@@ -58,3 +58,33 @@ fn a_schedule_that_cannot_be_read_is_an_input_error() {
     let outcome = tenon("plan --consolidate -f -", &pool("", "budgets: [{nodes: '0', schedule: noon, duration: 1h}]"));
     assert!(outcome.status == Some(2) && outcome.stderr.contains("not a schedule"), "{outcome:?}");
 }
+
+#[test]
+fn a_lone_replica_gets_past_its_budget_only_if_its_deployment_can_surge() {
+    let lone = |spec: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: lone-1-a, uid: a, labels: {{app: lone}}, \
+             annotations: {{tenon.dev/surge: 'true'}}, ownerReferences: [{{apiVersion: apps/v1, kind: ReplicaSet, \
+             name: lone-1, uid: b, controller: true}}]}}, spec: {{nodeName: node-a, containers: [{{name: main}}]}}}}\n---\n\
+             {{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {{name: lone}}, \
+             spec: {{minAvailable: 1, selector: {{matchLabels: {{app: lone}}}}}}}}\n---\n\
+             {{apiVersion: apps/v1, kind: Deployment, metadata: {{name: lone}}, \
+             spec: {{template: {{spec: {{containers: [{{name: main}}]}}}}, {spec}}}}}"
+        )
+    };
+    for (spec, is_held) in [
+        ("replicas: 1", false),
+        ("strategy: {rollingUpdate: {maxSurge: 200%, maxUnavailable: 0}}", false),
+        ("strategy: {rollingUpdate: {maxUnavailable: 1}}", true),
+        ("strategy: {rollingUpdate: {maxSurge: 0}}", true),
+        ("strategy: {type: Recreate}", true),
+        ("paused: true", true),
+    ] {
+        let fate = fate("node-a", &lone(spec));
+        assert_eq!(
+            fate["reason"].as_str().unwrap_or_default().contains("PodDisruptionBudget"),
+            is_held,
+            "{spec}: {fate}"
+        );
+    }
+}

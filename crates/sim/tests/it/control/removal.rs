@@ -125,3 +125,16 @@ fn repair_replaces_one_node_of_three_but_not_two_and_only_behind_its_gate() {
         assert_eq!(events(&world, "NodeRepairBlocked").is_empty(), unhealthy == 1);
     }
 }
+
+#[test]
+fn an_unregistered_claim_whose_instance_is_gone_is_left_to_its_timeout() {
+    let mut world = cluster(general());
+    world.apply(Object::NodeClass(Arc::new(NodeClass { registration_delay: mins(60), ..class() })));
+    answer_cloud(&mut world, |request| matches!(request, CloudRequest::Find { .. }).then_some(CloudReply::Gone));
+    world.apply_workload(deployment("web", 1, shape(500)));
+    world.run_for(mins(1));
+    let uid = world.claims()[0].meta.uid.clone();
+    let has_left = |world: &World| world.claims().iter().all(|claim| claim.meta.uid != uid || claim.meta.is_deleting());
+    assert!(!world.run_until(mins(13), has_left));
+    assert!(world.run_until(mins(2), has_left));
+}

@@ -261,3 +261,37 @@ fn a_pod_under_two_pod_disruption_budgets_is_never_evicted() {
     assert_eq!(world.ledger().evictions, 0);
     assert!(events(&world, "FailedDraining")[0].contains("more than one PodDisruptionBudget"));
 }
+
+#[test]
+fn an_eviction_that_is_retried_misses_a_pod_recreated_under_the_same_name() {
+    let mut world = one_node(general());
+    place(&mut world, "db", |_, _| {});
+    let blocked = block_evictions(&mut world);
+    delete_claim(&mut world);
+    world.run_for(secs(25));
+    world.apply(Object::Node(Arc::new(node("elsewhere", "a", 2))));
+    world.delete(Kind::Pod, &key("db"));
+    assert!(world.run_until(mins(1), |world| world.pods().is_empty()));
+    place(&mut world, "db", |pod, _| pod.node = Some("elsewhere".into()));
+    blocked.set(false);
+    world.run_for(mins(1));
+    assert_eq!((world.ledger().evictions, whereabouts(&world, "db")), (0, "elsewhere".into()));
+}
+
+#[test]
+fn a_node_with_two_claims_is_drained_and_released_without_ending_its_instance() {
+    let mut world = one_node(general());
+    place(&mut world, "tenant", |_, _| {});
+    let claim = world.claims()[0].clone();
+    let meta = Meta { labels: claim.meta.labels.clone(), ..Meta::named("", "twin") };
+    world.apply(Object::NodeClaim(Arc::new(NodeClaim { meta, ..NodeClaim::clone(&claim) })));
+    answer_cloud(&mut world, |request| {
+        assert!(!matches!(request, CloudRequest::Terminate { .. }));
+        None
+    });
+    let node = world.nodes()[0].clone();
+    world.run_for(secs(1));
+    world.delete(Kind::Node, &node.meta.key());
+    assert!(world.run_until(secs(20), |world| world.nodes().iter().all(|own| own.meta.uid != node.meta.uid)));
+    assert_eq!(evictions(&world).len(), 1);
+}

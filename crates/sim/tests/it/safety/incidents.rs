@@ -66,6 +66,17 @@ impl Trial {
         self.note(Some("ends the faults".into()));
     }
 
+    /// Where nodes expire faster than they are replaced or drained, one is always leaving, and no moment is tidy.
+    pub fn end_expiry(&mut self) {
+        let expires = |spec: &ClaimSpec| spec.class == class_ref() && spec.expire_after != Lifetime::Unlimited;
+        for pool in self.world.pools().into_iter().filter(|pool| expires(&pool.template.spec)) {
+            let mut pool = Arc::unwrap_or_clone(pool);
+            pool.template.spec.expire_after = Lifetime::Unlimited;
+            self.note(Some(format!("ends expiry in pool {}", pool.meta.name)));
+            self.world.apply(Object::NodePool(Arc::new(pool)));
+        }
+    }
+
     fn any<T: Clone>(&mut self, candidates: impl IntoIterator<Item = T>) -> Option<T> {
         let candidates: Vec<T> = candidates.into_iter().collect();
         (!candidates.is_empty()).then(|| self.dice.pick(&candidates))

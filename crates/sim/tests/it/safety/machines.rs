@@ -46,6 +46,13 @@ impl Machines {
         past.pool_of(claim).map_or(Ok(()), |pool| self.check_limits(past, &pool.last))
     }
 
+    /// Whether the controllers may believe that the claim has never had a pod, in a pool that is over a limit.
+    pub fn is_surplus(&self, past: &Past, claim: &NodeClaim, pool: &NodePool) -> bool {
+        let members = past.claims_in(pool).filter(|own| own.ever(|own| !own.meta.is_deleting()));
+        let machines: Vec<&Instance> = members.filter_map(|own| self.launched.get(&own.last.meta.name)).collect();
+        claim.status.last_pod_event.is_none() && check_machines(pool, &machines).is_err()
+    }
+
     /// A node's share of a limit may be spent again once it is picked, even if it then stays after all.
     pub fn check_limits(&self, past: &Past, pool: &NodePool) -> Verdict {
         let is_leaving = |own: &NodeClaim| {
@@ -57,17 +64,17 @@ impl Machines {
         let counts = |name: &&Name| self.picked.get(*name).is_none_or(|picked| newest < Some(*picked));
         let names = members.iter().map(|own| &own.meta.name).filter(counts);
         let machines: Vec<&Instance> = names.filter_map(|name| self.launched.get(name)).collect();
-        for (resource, limit) in pool.limits.iter() {
-            let share =
-                |machine: &&Instance| if **resource == *keys::NODES { 1 } else { machine.capacity.get(resource) };
-            let used: i64 = machines.iter().map(share).sum();
-            if used > limit {
-                return breach(
-                    Promise::Limits,
-                    format!("{} has {used} of {resource}, over its {limit}", pool.meta.name),
-                );
-            }
-        }
-        Ok(())
+        check_machines(pool, &machines)
     }
+}
+
+fn check_machines(pool: &NodePool, machines: &[&Instance]) -> Verdict {
+    for (resource, limit) in pool.limits.iter() {
+        let share = |machine: &&Instance| if **resource == *keys::NODES { 1 } else { machine.capacity.get(resource) };
+        let used: i64 = machines.iter().map(share).sum();
+        if used > limit {
+            return breach(Promise::Limits, format!("{} has {used} of {resource}, over its {limit}", pool.meta.name));
+        }
+    }
+    Ok(())
 }

@@ -60,6 +60,13 @@ fn an_unchanging_workload_has_no_eviction_for_a_week() {
 }
 
 #[test]
+fn a_cluster_whose_nodes_keep_expiring_is_left_tidy() {
+    for seed in [1647, 4839, 6220, 6682, 8491] {
+        Trial::new(seed).run().unwrap_or_else(|breach| panic!("seed {seed}: {breach:?}"));
+    }
+}
+
+#[test]
 fn a_seed_gives_the_same_history_every_time() {
     let history = || {
         let mut trial = Trial::new(1);

@@ -50,7 +50,10 @@ impl Trial {
         let end = self.world.now() + MOST_CALM;
         loop {
             match self.judge.leftovers(self.world.cloud()).into_iter().try_for_each(|verdict| self.heed(verdict)) {
-                Err(_) if self.world.now() < end => self.pass(secs(47))?,
+                Err(_) if self.world.now() < end => {
+                    self.end_expiry();
+                    self.pass(secs(47))?;
+                }
                 verdict => return verdict,
             }
         }

@@ -29,11 +29,9 @@ impl Judge {
 
     /// The pool's policy and budgets must allow the whole move, and nothing on the node may forbid it.
     fn check_choice(&self, claim: &NodeClaim, reason: &str, moved: &[Arc<NodeClaim>]) -> Verdict {
-        let Some((pool, node)) = self.past.pool_of(claim).zip(self.past.node_of(claim)) else { return Ok(()) };
+        let Some(node) = self.past.pool_of(claim).and(self.past.node_of(claim)) else { return Ok(()) };
         let name = &claim.meta.name;
-        if !pool.ever(|pool| permits(&pool.disruption, reason)) {
-            return breach(Promise::Policy, format!("{name} was picked as {reason}"));
-        }
+        self.check_policy(claim, reason)?;
         let is_picked = |own: &NodeClaim| {
             disruption_reason(own).is_some() || moved.iter().any(|other| other.meta.uid == own.meta.uid)
         };
@@ -60,11 +58,22 @@ impl Judge {
         let Some(reason) = disruption_reason(&claim.last) else {
             return breach(Promise::Budget, format!("{name} was deleted with no cause, and outside any budget"));
         };
+        self.check_policy(&claim.last, reason)?;
         self.check_budget(&claim.last, reason, |own| disruption_reason(own).is_some() && own.meta.is_deleting())?;
         self.check_protection(&claim.last, node, reason)?;
         match self.replacements.get(name).into_iter().flatten().find(|own| !self.came_up.contains(*own)) {
             Some(late) => breach(Promise::ReplacementFirst, format!("{name} was deleted before {late} came up")),
             None => Ok(()),
+        }
+    }
+
+    fn check_policy(&self, claim: &NodeClaim, reason: &str) -> Verdict {
+        let is_surplus = |pool: &NodePool| reason == "Empty" && self.machines.is_surplus(&self.past, claim, pool);
+        match self.past.pool_of(claim) {
+            Some(pool) if !pool.ever(|pool| permits(&pool.disruption, reason) || is_surplus(pool)) => {
+                breach(Promise::Policy, format!("{} is removed as {reason}", claim.meta.name))
+            }
+            _ => Ok(()),
         }
     }
 

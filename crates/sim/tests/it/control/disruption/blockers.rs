@@ -149,3 +149,14 @@ fn a_protected_pod_that_lands_during_validation_saves_the_node() {
     world.apply_workload(job);
     assert_eq!((peak(&mut world, mins(10), disrupted), launches(&world)), (0, 1));
 }
+
+#[test]
+fn a_misspelt_do_not_disrupt_is_reported_before_it_matters_and_protects_nothing() {
+    let mut world = oversized();
+    protect(&mut world, "web", "yes");
+    world.run_for(secs(5));
+    assert!(events(&world, "InvalidDoNotDisruptAnnotation")[0].contains("\"yes\""));
+    consolidate(&mut world, |_| {});
+    world.run_for(mins(5));
+    assert_eq!(instance_types(&world), ["small"]);
+}

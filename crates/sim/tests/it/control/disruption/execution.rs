@@ -1,22 +1,10 @@
-//! Replacing before draining, rolling back, steering and surging.
+//! Replacing before draining, rolling back and steering.
 
 use tenon_control::Placement;
 use tenon_control::cloud::CloudError;
 use tenon_control::protocol::{Change, Input};
 
 use super::*;
-
-fn replacing() -> World {
-    let mut world = oversized();
-    consolidate(&mut world, |_| {});
-    assert!(world.run_until(mins(1), is_replacing));
-    world
-}
-
-fn is_untouched(world: &World) -> bool {
-    let has_reason = world.claims().iter().any(|claim| claim.status.conditions.get("DisruptionReason").is_some());
-    disrupted(world) == 0 && !has_reason && world.ledger().evictions == 0
-}
 
 /// Half-empty large nodes, whose pods fit on fewer only if each goes to its planned place.
 fn fragmented(placement: Placement) -> World {
@@ -66,8 +54,21 @@ fn a_replacement_that_never_initializes_times_out() {
     edit_pool(&mut world, |pool| {
         pool.template.spec.startup_taints.push(Taint::new("slow", "", TaintEffect::NoSchedule))
     });
-    world.run_for(mins(10) + secs(30));
-    assert!(is_untouched(&world) && events(&world, "DisruptionRolledBack")[0].contains("timed out"));
+    assert!(world.run_until(mins(32), |world| !events(world, "DisruptionRolledBack").is_empty()));
+    world.run_for(secs(20));
+    assert!(is_untouched(&world) && launches(&world) == 2);
+}
+
+#[test]
+fn a_replacement_that_is_slow_to_initialize_is_waited_for() {
+    let world = cluster_with([of_types(&["large"])], |config| config.timings.startup_taints = mins(25));
+    let mut world = running(world, deployment("web", 1, shape(1000)));
+    edit_pool(&mut world, |pool| {
+        pool.template.spec.startup_taints.push(Taint::new("slow", "", TaintEffect::NoSchedule))
+    });
+    world.run_for(mins(30));
+    assert_eq!((launches(&world), world.nodes().len(), world.ledger().evictions, waiting(&world)), (2, 1, 1, 0));
+    assert_eq!(events(&world, "DisruptionRolledBack"), [""; 0]);
 }
 
 #[test]
@@ -158,32 +159,4 @@ fn moves_that_keep_ending_in_a_new_node_stop() {
     consolidate(&mut world, |_| {});
     world.run_for(mins(24 * 60));
     assert_eq!((world.ledger().evictions, waiting(&world)), (3, 0));
-}
-
-#[test]
-fn a_surge_keeps_a_lone_replica_ready_throughout() {
-    let mut web = deployment("web", 1, shape(1000));
-    web.template.annotations.insert("tenon.dev/surge", "true");
-    let mut world = running(cluster(of_types(&["large"])), web);
-    guard(&mut world, pod_budget("web", 0));
-    consolidate(&mut world, |_| {});
-    let is_down = |world: &World| !world.pods().iter().any(|pod| pod.is_active() && pod.status.ready == Some(true));
-    assert!(!world.run_until(mins(5), is_down));
-    assert_eq!((instance_types(&world), launches(&world), world.pods().len()), (vec!["small".into()], 2, 1));
-}
-
-#[test]
-fn a_refused_surge_falls_back_to_eviction() {
-    let mut web = deployment("web", 1, shape(1000));
-    web.template.annotations.insert("tenon.dev/surge", "true");
-    let mut world = running(cluster(of_types(&["large"])), web);
-    fail_writes(&mut world, |write| {
-        matches!(write, Write::Surge { .. }).then(|| WriteError::Refused("forbidden".into()))
-    });
-    consolidate(&mut world, |_| {});
-    world.run_for(mins(5));
-    assert_eq!(
-        (instance_types(&world), launches(&world), events(&world, "SurgeRefused").len()),
-        (vec!["small".into()], 2, 1)
-    );
 }

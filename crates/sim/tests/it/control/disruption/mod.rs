@@ -4,6 +4,8 @@ mod blockers;
 mod consolidation;
 mod drift;
 mod execution;
+mod rollback;
+mod surge;
 
 use super::*;
 
@@ -94,4 +96,16 @@ fn reasons(world: &World) -> Vec<String> {
 
 fn is_replacing(world: &World) -> bool {
     disrupted(world) > 0 && world.claims().iter().any(|claim| claim.is_launched() && !claim.is_initialized())
+}
+
+fn is_untouched(world: &World) -> bool {
+    let has_reason = world.claims().iter().any(|claim| claim.status.conditions.get("DisruptionReason").is_some());
+    disrupted(world) == 0 && !has_reason && world.ledger().evictions == 0
+}
+
+fn replacing() -> World {
+    let mut world = oversized();
+    consolidate(&mut world, |_| {});
+    assert!(world.run_until(mins(1), is_replacing));
+    world
 }
