@@ -31,6 +31,13 @@ const FIELDS: [&str; 21] = [
     "userData",
 ];
 
+/// The fields that are read as maps, with the keys that a launch template takes from them.
+const OPTIONS: [(&str, &[&str]); 3] = [
+    ("connectionTracking", &["tcpEstablishedTimeout", "udpStreamTimeout", "udpTimeout"]),
+    ("cpuOptions", &["nestedVirtualization"]),
+    ("metadataOptions", &["httpEndpoint", "httpProtocolIPv6", "httpPutResponseHopLimit", "httpTokens"]),
+];
+
 /// The spec of an EC2NodeClass. It has no `Debug`, as user data can hold secrets.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -186,7 +193,14 @@ impl AmiFamily {
 impl Ec2NodeClass {
     /// Reads [`tenon_model::NodeClass::spec`].
     pub fn parse(spec: &str) -> Result<Self, String> {
-        serde_json::from_str(spec).map_err(|error| error.to_string())
+        let spec: Json = serde_json::from_str(spec).map_err(|error| error.to_string())?;
+        for (field, known) in OPTIONS {
+            let mut keys = spec[field].as_object().into_iter().flat_map(Map::keys);
+            if let Some(key) = keys.find(|key| !known.contains(&key.as_str())) {
+                return Err(format!("unknown field `{field}.{key}`"));
+            }
+        }
+        Self::deserialize(spec).map_err(|error| error.to_string())
     }
 
     /// The family and version of the image alias.
@@ -225,6 +239,9 @@ pub(crate) fn check_spec(spec: Value<'_>) -> Result<()> {
     for (field, value) in spec.only(&FIELDS)?.entries()?.filter(|(_, value)| value.exists()) {
         read(json!({field: value.to_json()?}), value)?;
     }
+    for (field, known) in OPTIONS {
+        spec.get(field).only(known)?;
+    }
     let class = read(if spec.exists() { spec.to_json()? } else { json!({}) }, spec)?;
     let aliased = spec.get("amiSelectorTerms").items()?.map(|term| term.get("alias")).find(|alias| alias.exists());
     if let Some(alias) = aliased.filter(|_| class.alias().is_none()) {
@@ -234,4 +251,15 @@ pub(crate) fn check_spec(spec: Value<'_>) -> Result<()> {
     let Err(error) = super::sizing::check_kubelet(&class) else { return Ok(()) };
     let remedy = "change or remove it";
     Err(spec.get("kubelet").get(&error.field).invalid(&error.problem, remedy))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_of_a_later_release_is_not_passed_over() {
+        let parsed = Ec2NodeClass::parse(r#"{"cpuOptions": {"coreCount": "1"}}"#);
+        assert_eq!(parsed.err().unwrap(), "unknown field `cpuOptions.coreCount`");
+    }
 }

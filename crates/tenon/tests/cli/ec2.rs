@@ -119,6 +119,7 @@ fn windows_runs_only_on_amd64() {
 #[test]
 fn a_class_that_cannot_be_served_is_refused_by_field() {
     for (spec, expected) in [
+        (json!({"metadataOptions": {"httpToken": "optional"}}), "did you mean httpTokens?"),
         (json!({"kublet": {}}), "did you mean kubelet?"),
         (json!({"kubelet": {"maxPods": "cpus * 8"}}), "cpus is not one of the variables"),
         (json!({"kubelet": {"kubeReserved": {"cpu": "100 / (vcpus - 2)"}}}), "cpu fails for c1.medium"),
