@@ -2,6 +2,7 @@
 """Writes the benchmark's catalog (KWOK instance-types JSON), NodePools and seeded workloads to a folder."""
 
 import argparse
+import copy
 import csv
 import json
 import random
@@ -108,6 +109,14 @@ def pools(types: list[Object], max_cpu: int | None) -> list[Object]:
         pool("general", lambda t: re.match(r"[cmr][5-9][a-z]*\.", t["name"]), cap, []),
         pool("gpu", lambda t: GPU in t["resources"], [], [{"key": GPU, "effect": "NoSchedule"}]),
     ]
+
+
+def consolidating(pools: list[Object]) -> list[Object]:
+    """The same objects, with the NodePools' `consolidateAfter` at its default."""
+    pools = copy.deepcopy(pools)
+    for pool in (pool for pool in pools if pool["kind"] == "NodePool"):
+        pool["spec"]["disruption"]["consolidateAfter"] = "0s"
+    return pools
 
 
 def workload(kind: str, name: str, millicpu: int, mib: int, extra: Object, replicas: int | None = None) -> Object:

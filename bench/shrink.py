@@ -38,9 +38,7 @@ def row(pods: int, work: Path, args: argparse.Namespace) -> list[str]:
         return [args.tenon, "plan", f"--catalog={work / 'catalog.json'}", f"--filename={work / name}", "--output=json"]
 
     inputs.write(work, [], args.seed, args.data)
-    pools = inputs.documents("pools-32cpu", inputs.catalog(args.data), args.seed, args.data)
-    for pool in (pool for pool in pools if pool["kind"] == "NodePool"):
-        pool["spec"]["disruption"]["consolidateAfter"] = "0s"
+    pools = inputs.consolidating(inputs.documents("pools-32cpu", inputs.catalog(args.data), args.seed, args.data))
     deployments = inputs.services(pods, args.seed, constrained=True)
     plan = plans.measure(command("pending.json", pools + deployments), work / "plan.json", 1).plan
     cluster = list(thinned(plan, deployments))
