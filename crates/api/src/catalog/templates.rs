@@ -80,7 +80,11 @@ impl KwokProvider {
 
     /// A catalog that sells each template, whether or not it is in a group.
     pub(super) fn catalog(&self, prices: &Catalog) -> Result<Option<Catalog>> {
-        let Some((config, templates)) = self.parse(prices)? else { return Ok(None) };
+        let Some((config, templates)) = self.parse(prices)? else {
+            let Some(name) = self.templates.keys().next() else { return Ok(None) };
+            let problem = format!("the node templates are in ConfigMap {name:?}, not in {TEMPLATES_MAP:?}");
+            return Err(InputError::new(problem, format!("rename it, or add a {CONFIG_MAP} that names it")));
+        };
         let mut types = BTreeMap::<&str, InstanceType>::new();
         for Template { group, written } in &templates {
             let name = group.instance_type();
