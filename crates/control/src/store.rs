@@ -42,9 +42,12 @@ impl Store {
     }
 
     pub fn in_namespace<'a>(&'a self, kind: Kind, namespace: &Name) -> impl Iterator<Item = &'a Object> + use<'a> {
-        let (namespace, first) = (namespace.clone(), ObjectKey::new(namespace.clone(), Name::default()));
-        let objects = self.tables.get(&kind).map(|table| table.objects.range(first..)).into_iter().flatten();
-        objects.take_while(move |(key, _)| key.namespace == namespace).map(|(_, object)| object)
+        let table = self.tables.get(&kind).filter(|table| !table.objects.is_empty());
+        let objects = table.map(|table| {
+            let (namespace, first) = (namespace.clone(), ObjectKey::new(namespace.clone(), Name::default()));
+            table.objects.range(first..).take_while(move |(key, _)| key.namespace == namespace)
+        });
+        objects.into_iter().flatten().map(|(_, object)| object)
     }
 
     pub fn count(&self, kind: Kind) -> usize {

@@ -1,13 +1,11 @@
 //! `minValues`: the instance types that could hold a node's pods must supply enough values of a label.
 
-use std::rc::Rc;
-
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 use tenon_model::{Catalog, Name};
 
 use crate::axes;
-use crate::market::{Column, Market, Mask, machine_requirements};
+use crate::market::{Market, Mask, machine_requirements};
 use crate::pack::Item;
 use crate::supply::Supply;
 
@@ -101,7 +99,7 @@ impl Diversity {
 
 impl Demand {
     fn new(market: &Market, offers: &Mask, wanted: u32, key: Name) -> Self {
-        let column: Rc<Column> = market.column(&key);
+        let column = market.column(&key);
         let mut of_machine: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
         for offer in offers.ones() {
             let values = of_machine.entry(market.offers[offer].machine).or_default();

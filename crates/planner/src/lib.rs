@@ -33,13 +33,15 @@ pub use explain::{
     Excluded, NodeExplanation, Obstacle, PodExplanation, Purchase, Refusal, Rejection, Whereabouts,
     explain_existing_node, explain_planned_node, explain_pod,
 };
-pub use market::{OverlayConflict, Overlays, judge_overlays};
+pub use market::{Memo, OverlayConflict, Overlays, judge_overlays};
 pub use outcome::{HostName, Placement, Plan, PlannedNode, Unschedulable};
 pub use problem::{Effort, Options, Problem, Seat};
 pub use reason::{Cause, PoolCause, Reason, Source, VolumeFault};
 pub use repack::{BilledNode, Repack, Stay, repack, unlisted_daemon_sets};
 
 pub use review::{Candidate, Kept, Move, PoolTerms, Review, confirm, consolidate, eviction_cost, replace, why_kept};
+
+use tenon_model::HourlyPrice;
 
 use access::Scene;
 use fleet::Fleet;
@@ -85,7 +87,7 @@ fn plan_with(problem: &Problem, options: Options, effort: Effort) -> (Plan, bool
     let plan = Plan {
         unschedulable: unschedulable.collect(),
         cost: nodes.iter().map(|node| node.offering.price).sum(),
-        lower_bound: bound::lower_bound(&fleet),
+        lower_bound: if setting.options.skip_bound { HourlyPrice::ZERO } else { bound::lower_bound(&fleet) },
         nodes,
         existing,
     };

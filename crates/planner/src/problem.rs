@@ -2,6 +2,8 @@ use std::sync::Arc;
 
 use tenon_model::{Catalog, HourlyPrice, Name, Pod, Snapshot};
 
+use crate::Memo;
+
 /// What to plan for.
 #[derive(Clone, Debug, Default)]
 pub struct Problem {
@@ -16,6 +18,8 @@ pub struct Problem {
     /// Unbound pods that an earlier plan placed. They count as if they ran there.
     pub seats: Vec<Seat>,
     pub options: Options,
+    /// Whoever plans again and again should pass the same one.
+    pub memo: Memo,
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +36,8 @@ pub struct Options {
     pub unsteered: bool,
     /// Work out [`crate::PlannedNode::requirements`].
     pub claim_requirements: bool,
+    /// Leave [`crate::Plan::lower_bound`] at zero.
+    pub skip_bound: bool,
     /// `--preference-policy=Ignore`.
     pub ignore_preferences: bool,
     /// `--min-values-policy=BestEffort`.

@@ -10,7 +10,7 @@ use crate::axes::{Axes, UNLIMITED};
 use crate::diversity::Diversity;
 use crate::groups::{self, Group};
 use crate::hosts::{self, Host};
-use crate::market::{Market, Overlays, Wishes, selector_requirements};
+use crate::market::{Market, Wishes, selector_requirements};
 use crate::supply::{self, Daemon, Supply};
 use crate::topology::Topology;
 use crate::volumes::Storage;
@@ -58,8 +58,7 @@ impl Setting {
         let (groups, group_of) = groups::group(&pods, movable.len(), &storage);
         let (of_staying, of_daemons) = group_of[movable.len()..].split_at(staying.len());
 
-        let overlays = Overlays::new(&cluster.overlays, &cluster.pools, catalog);
-        let market = Market::new(&cluster.pools, catalog, &overlays, &wishes(&groups, &hosts), options.node_cost);
+        let market = Market::new(problem, &wishes(&groups, &hosts), options.node_cost);
         let daemons: Vec<Daemon> = (daemon_sets.iter().zip(&samples).zip(of_daemons))
             .map(|((set, sample), &group)| Daemon::new(set, sample, group, &market))
             .collect();
@@ -119,10 +118,14 @@ impl<'h> HostIndex<'h> {
 
 /// The pods that hold room on a host and are not being moved. A bound pod that has a seat counts only there.
 fn staying<'p>(problem: &'p Problem, movable: &[Arc<Pod>], hosts: &HostIndex) -> Vec<(usize, &'p Arc<Pod>)> {
-    let leaving = movable.iter().chain(problem.seats.iter().map(|seat| &seat.pod)).filter(|pod| pod.node.is_some());
-    let leaving: FxHashSet<_> = leaving.map(|pod| (&pod.meta.namespace, &pod.meta.name)).collect();
-    let stays = |pod: &&Arc<Pod>| !pod.is_terminal() && !leaving.contains(&(&pod.meta.namespace, &pod.meta.name));
-    let bound = problem.cluster.pods.iter().filter(stays).filter_map(|pod| Some((hosts.of(pod)?, pod)));
+    let leaving = || movable.iter().chain(problem.seats.iter().map(|seat| &seat.pod)).filter(|pod| pod.node.is_some());
+    // Most are the cluster's own objects, and an address is much cheaper to read than a name.
+    let mut copies: FxHashSet<*const Pod> = leaving().map(Arc::as_ptr).collect();
+    let others: Vec<&Arc<Pod>> = problem.cluster.pods.iter().filter(|pod| !copies.remove(&Arc::as_ptr(pod))).collect();
+    let copies = leaving().filter(|pod| copies.contains(&Arc::as_ptr(pod)));
+    let copies: FxHashSet<_> = copies.map(|pod| (&pod.meta.namespace, &pod.meta.name)).collect();
+    let stays = |pod: &&Arc<Pod>| !pod.is_terminal() && !copies.contains(&(&pod.meta.namespace, &pod.meta.name));
+    let bound = others.into_iter().filter(stays).filter_map(|pod| Some((hosts.of(pod)?, pod)));
     bound.chain(problem.seats.iter().filter_map(|seat| Some((*hosts.by_claim.get(&*seat.claim)?, &seat.pod)))).collect()
 }
 

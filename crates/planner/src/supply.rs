@@ -115,16 +115,24 @@ impl Supply {
             reserved_offers: Vec::new(),
         };
         for offer in 0..market.offers.len() {
-            let instance_type = &market.machine(offer).instance_type;
-            let overhead = &supply.crews[supply.crew_of[offer]].requests;
-            supply.viable.set(offer, overhead.fits_in(&instance_type.allocatable));
-            supply
-                .rooms
-                .extend(axes.resources.iter().map(|name| instance_type.allocatable.get(name) - overhead.get(name)));
-            supply.rooms.extend(axes.drivers.iter().map(|driver| storage.expected_limit(Some(instance_type), driver)));
+            supply.measure(market, axes, storage, offer);
             supply.list_draws(market, offer);
         }
         supply
+    }
+
+    fn measure(&mut self, market: &Market, axes: &Axes, storage: &Storage, offer: usize) {
+        // A machine's offers in several zones mostly follow each other.
+        let kind = |offer: usize| (market.offers[offer].machine, self.crew_of[offer]);
+        if offer > 0 && kind(offer - 1) == kind(offer) {
+            self.viable.set(offer, self.viable.contains(offer - 1));
+            return self.rooms.extend_from_within(self.rooms.len() - self.width..);
+        }
+        let instance_type = &market.machine(offer).instance_type;
+        let overhead = &self.crews[self.crew_of[offer]].requests;
+        self.viable.set(offer, overhead.fits_in(&instance_type.allocatable));
+        self.rooms.extend(axes.resources.iter().map(|name| instance_type.allocatable.get(name) - overhead.get(name)));
+        self.rooms.extend(axes.drivers.iter().map(|driver| storage.expected_limit(Some(instance_type), driver)));
     }
 
     fn list_draws(&mut self, market: &Market, offer: usize) {

@@ -43,7 +43,7 @@ fn read(file: &str, parse: impl FnOnce(&mut Sink<'_>) -> Result<()>) -> Result<C
     Ok(catalog)
 }
 
-const FORMAT_HINT: &str = 
+const FORMAT_HINT: &str =
     "give a JSON array of instance types, as `tenon catalog -o json` writes, or the ConfigMap kwok-provider-templates";
 
 #[derive(Default)]

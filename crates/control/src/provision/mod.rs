@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_model::{Catalog, Name, NodeClaim, SignedDuration, Timestamp};
-use tenon_planner::{Effort, Plan};
+use tenon_planner::{Effort, Memo, Plan};
 
 use crate::Control;
 use crate::agenda::{Task, after};
@@ -38,6 +38,7 @@ pub struct Provisioner {
     was_stale: bool,
     uncreated: BTreeMap<Name, Arc<NodeClaim>>,
     names_drawn: u64,
+    memo: Memo,
     nominations: apply::Nominations,
 }
 

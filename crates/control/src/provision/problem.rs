@@ -41,9 +41,13 @@ impl Control {
                 Host::Node(node) => cluster.pods.push(Arc::new(Pod { node: Some(node.clone()), ..Pod::clone(pod) })),
             }
         }
-        let options =
-            Options { unsteered: !self.is_steering(), claim_requirements: true, ..self.settings.planner.clone() };
-        Problem { cluster, catalog, pending: Vec::new(), seats, options }
+        let options = Options {
+            unsteered: !self.is_steering(),
+            claim_requirements: true,
+            skip_bound: true,
+            ..self.settings.planner.clone()
+        };
+        Problem { cluster, catalog, pending: Vec::new(), seats, options, memo: self.provisioner.memo.clone() }
     }
 
     /// The pods with the spread constraints that kube-scheduler will hold them to.

@@ -2,28 +2,28 @@
 
 mod overlay;
 mod select;
+mod stock;
 mod variants;
 
 use std::cell::RefCell;
-use std::cmp::Reverse;
+use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
-use tenon_model::{
-    CapacityType, Catalog, HourlyPrice, InstanceType, Labels, Name, NodePool, Offering, Operator, Requirement, keys,
-};
+use tenon_model::{Catalog, HourlyPrice, InstanceType, Labels, NodePool, Offering, Operator, Requirement, keys};
 
 pub use overlay::{OverlayConflict, Overlays, judge_overlays};
 pub use select::{Column, selector_requirements};
+pub use stock::Memo;
 pub use variants::Wishes;
+
+use crate::Problem;
+use stock::{Recipe, Stock};
 
 /// A set of offers.
 pub type Mask = FixedBitSet;
-
-/// Reserved capacity is paid for whether it is used or not, so it weighs only this fraction of its price.
-const RESERVED_DISCOUNT: u64 = 1000;
 
 /// One instance type in one NodePool, with one choice of the pool's custom labels.
 pub struct Machine {
@@ -46,66 +46,34 @@ pub struct Offer {
 pub struct Market {
     /// Last name first, which is the order in which they win ties.
     pub pools: Vec<Arc<NodePool>>,
-    /// The labels that a pool gives its nodes.
-    pub variants: Vec<Labels>,
-    pub machines: Vec<Machine>,
-    /// Cheapest first.
-    pub offers: Vec<Offer>,
-    pub by_pool: Vec<Mask>,
-    pub available: Mask,
-    columns: RefCell<FxHashMap<Name, Rc<Column>>>,
+    stock: Arc<Stock>,
     matches: RefCell<FxHashMap<Requirement, Rc<Mask>>>,
 }
 
-impl Market {
-    pub fn new(
-        pools: &[Arc<NodePool>],
-        catalog: &Catalog,
-        overlays: &Overlays,
-        wishes: &Wishes,
-        node_cost: HourlyPrice,
-    ) -> Self {
-        let mut pools = pools.to_vec();
-        pools.sort_by(|a, b| b.meta.name.cmp(&a.meta.name));
-        let (mut variants, mut machines, mut offers) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| pool.replicas.is_none()) {
-            let first = variants.len();
-            variants.extend(variants::of(pool, catalog, wishes));
-            let demands = machine_requirements(pool, catalog);
-            let own = pool_labels(pool);
-            for listed in catalog.of_class(&pool.template.spec.class.name).types() {
-                let offerings = allowed_offerings(listed, &demands, &own);
-                if offerings.is_empty() {
-                    continue;
-                }
-                let instance_type = overlays.apply(&own, listed);
-                for variant in first..variants.len() {
-                    offers.extend(offerings.iter().map(|&offering| Offer {
-                        machine: machines.len(),
-                        offering,
-                        cost: cost(&instance_type.offerings[offering]) + node_cost.nanos(),
-                    }));
-                    let (instance_type, listed) = (instance_type.clone(), listed.clone());
-                    machines.push(Machine { pool: index, variant, instance_type, listed });
-                }
-            }
-        }
-        offers.sort_by_cached_key(|offer| {
-            let Machine { instance_type, .. } = &machines[offer.machine];
-            let roomiest = Reverse((instance_type.allocatable.cpu(), instance_type.allocatable.memory()));
-            let offering = &instance_type.offerings[offer.offering];
-            (offer.cost, offering.capacity_type, roomiest, offer.machine, &offering.labels)
-        });
+impl Deref for Market {
+    type Target = Stock;
 
-        let mut by_pool = vec![Mask::with_capacity(offers.len()); pools.len()];
-        let mut available = Mask::with_capacity(offers.len());
-        for (index, offer) in offers.iter().enumerate() {
-            let machine = &machines[offer.machine];
-            by_pool[machine.pool].insert(index);
-            available.set(index, machine.instance_type.offerings[offer.offering].available);
-        }
-        let (columns, matches) = Default::default();
-        Self { pools, variants, machines, offers, by_pool, available, columns, matches }
+    fn deref(&self) -> &Stock {
+        &self.stock
+    }
+}
+
+impl Market {
+    pub fn new(problem: &Problem, wishes: &Wishes, node_cost: HourlyPrice) -> Self {
+        let mut pools = problem.cluster.pools.clone();
+        pools.sort_by(|a, b| b.meta.name.cmp(&a.meta.name));
+        let variants = |pool: &Arc<NodePool>| match pool.replicas {
+            Some(_) => Vec::new(),
+            None => variants::of(pool, &problem.catalog, wishes),
+        };
+        let recipe = Recipe {
+            catalog: problem.catalog.clone(),
+            overlays: problem.cluster.overlays.clone(),
+            variants: pools.iter().map(variants).collect(),
+            pools: pools.clone(),
+            node_cost,
+        };
+        Self { pools, stock: problem.memo.stock(recipe), matches: RefCell::default() }
     }
 
     pub fn machine(&self, offer: usize) -> &Machine {
@@ -144,13 +112,6 @@ impl Market {
         let mut mask = self.nothing();
         mask.extend((0..self.offers.len()).filter(|&offer| holds(offer)));
         mask
-    }
-}
-
-fn cost(offering: &Offering) -> u64 {
-    match offering.capacity_type {
-        CapacityType::Reserved => offering.price.nanos() / RESERVED_DISCOUNT,
-        CapacityType::Spot | CapacityType::OnDemand => offering.price.nanos(),
     }
 }
 

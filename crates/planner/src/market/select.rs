@@ -1,6 +1,7 @@
 //! Turns selectors and tolerations into sets of offers.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
@@ -26,8 +27,8 @@ impl Column {
 
 impl Market {
     /// The label's values as they are once a node is initialized.
-    pub fn column(&self, key: &Name) -> Rc<Column> {
-        self.columns.borrow_mut().entry(key.clone()).or_insert_with(|| Rc::new(self.read_column(key))).clone()
+    pub fn column(&self, key: &Name) -> Arc<Column> {
+        self.column_or(key, || self.read_column(key))
     }
 
     fn read_column(&self, key: &str) -> Column {

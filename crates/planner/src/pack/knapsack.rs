@@ -47,7 +47,7 @@ impl Knapsack {
         // The best filling seen: the steps that it shares with the greedy one, and its last step.
         let mut best = (0.0, 0, None);
         let mut midway = None;
-        while let Some((next, last)) = self.weigh(classes, weights, &tally) {
+        while let Some([next, last]) = self.weigh(classes, weights, &tally) {
             let closing = &self.candidates[last.0];
             if value + closing.value * f64::from(last.1) > best.0 {
                 best = (value + closing.value * f64::from(last.1), filling.len(), Some((closing.class, last.1)));
@@ -94,17 +94,33 @@ impl Knapsack {
 
     /// Drops the candidates that no longer fit. Returns the one with most value for the scarce room that it takes, and
     /// the one that would add most if nothing followed it, each with a number of pods.
-    fn weigh(&mut self, classes: &[Class], weights: &[f64], tally: &Tally) -> Option<((usize, u32), (usize, u32))> {
+    fn weigh(&mut self, classes: &[Class], weights: &[f64], tally: &Tally) -> Option<[(usize, u32); 2]> {
+        // The planner's hottest loop, which the compiler unrolls if it knows the number of axes.
+        match self.free.len() {
+            3 => self.weigh_on(3, classes, weights, tally),
+            4 => self.weigh_on(4, classes, weights, tally),
+            axes => self.weigh_on(axes, classes, weights, tally),
+        }
+    }
+
+    #[inline(always)]
+    fn weigh_on(
+        &mut self,
+        axes: usize,
+        classes: &[Class],
+        weights: &[f64],
+        tally: &Tally,
+    ) -> Option<[(usize, u32); 2]> {
         self.work += self.candidates.len();
         self.scarcity.clear();
         self.scarcity.extend(self.free.iter().map(|free| 1.0 / free.max(1e-6)));
         let (mut next, mut next_appeal, mut next_load) = ((0, 0), 0.0, 1.0);
         let (mut last, mut last_value) = ((0, 0), 0.0);
-        let mut index = 0;
+        let (scarcity, weights, mut index) = (&self.scarcity[..axes], &weights[..axes], 0);
         while let Some(candidate) = self.candidates.get_mut(index) {
             let class = &classes[candidate.class];
             let (mut load, mut peak) = (0.0, 1e-9);
-            for ((size, scarcity), weight) in class.size.iter().zip(&self.scarcity).zip(weights) {
+            for ((size, scarcity), weight) in class.size[..axes].iter().zip(scarcity).zip(weights) {
                 let share = size * scarcity;
                 load += share * weight;
                 peak = if share > peak { share } else { peak };
@@ -129,7 +145,7 @@ impl Knapsack {
             }
             index += 1;
         }
-        (next.1 > 0).then_some((next, last))
+        (next.1 > 0).then_some([next, last])
     }
 
     /// From 0 to 1. The sequence is always the same.
