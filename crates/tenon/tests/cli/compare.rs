@@ -66,6 +66,12 @@ fn templates_as_the_catalog_hold_both_sides_to_the_same_machines() {
 }
 
 #[test]
+fn templates_in_a_config_map_of_another_name_are_refused_by_that_name() {
+    let outcome = tenon("catalog --catalog -", "kind: ConfigMap\nmetadata: {name: mine}\ndata: {templates: x}");
+    assert!(outcome.stderr.contains(r#"in ConfigMap "mine", not in "kwok-provider-templates""#), "{outcome:?}");
+}
+
+#[test]
 fn templates_among_the_manifests_give_groups_with_their_own_sizes() {
     let outcome = compare("-o json", &with_web(&TEMPLATES.replace("max-count: \"10\"", "max-count: \"1\"")));
     assert!(outcome.stderr.contains("give them as --catalog too"), "{outcome:?}");

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use tenon_model::*;
-use tenon_planner::{Effort, Options, Plan, PlannedNode, Problem, plan};
+use tenon_planner::{Effort, Memo, Options, Plan, PlannedNode, Problem, plan};
 use tenon_sim::check_plan;
 
 use crate::fixtures::shape;
@@ -44,6 +44,31 @@ fn every_plan_passes_the_checker_and_costs_at_least_its_bound() {
                 }
             },
         )
+    });
+}
+
+#[test]
+fn what_is_remembered_of_earlier_problems_changes_no_plan() {
+    let edits: [fn(&mut Problem); 7] = [
+        |_| {},
+        |problem| problem.pending.truncate(1),
+        |problem| problem.options.node_cost = HourlyPrice::from_nanos(500_000_000),
+        |problem| problem.cluster.overlays.clear(),
+        |problem| problem.catalog = Arc::new(Catalog::new(problem.catalog.types().iter().skip(1).cloned())),
+        |problem| {
+            problem.cluster.pools.iter_mut().for_each(|pool| Arc::make_mut(pool).template.spec.requirements.clear())
+        },
+        |problem| problem.cluster.pools.iter_mut().for_each(|pool| Arc::make_mut(pool).limits = Resources::default()),
+    ];
+    holds(Size::Full, 20, |problem| {
+        let expected = describe::plan(&plan(&Problem { memo: Memo::default(), ..problem.clone() }, Effort::Quick));
+        edits.iter().try_for_each(|edit| {
+            let mut earlier = Problem { memo: Memo::default(), ..problem.clone() };
+            edit(&mut earlier);
+            plan(&earlier, Effort::Quick);
+            let later = plan(&Problem { memo: earlier.memo, ..problem.clone() }, Effort::Quick);
+            if describe::plan(&later) == expected { Ok(()) } else { fail(&later, format!("Afresh:\n{expected}")) }
+        })
     });
 }
 
