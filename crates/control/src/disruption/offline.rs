@@ -1,6 +1,6 @@
 //! What disruption would do next in a cluster that is only described.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tenon_model::{
@@ -90,8 +90,19 @@ impl Outlook {
         let members = self.problem.cluster.claims.iter().filter_map(|claim| survey.member(&claim.meta.name).ok());
         let staying = members.filter(|member| !survey.spoken_for.contains(&member.claim.meta.name));
         let first = Survey::new(&self.control);
-        let blocked = staying
-            .filter_map(|member| Some((member.node.meta.name.clone(), self.blocker(&first, member)?.to_string())));
+        // Working out an allowance reads the whole pool.
+        let mut overdrafts = BTreeMap::new();
+        let blocked = staying.filter_map(|member| {
+            let blocker = |reason| {
+                first.blocker(member, reason).or_else(|| {
+                    let known = overdrafts.entry((member.pool.meta.name.clone(), reason));
+                    known.or_insert_with(|| first.allowance(member.pool, reason).err()).clone()
+                })
+            };
+            // Every reason must be blocked, and the most pressing is reported.
+            let blockers = self.reasons(member).map(blocker).collect::<Option<Vec<_>>>()?;
+            Some((member.node.meta.name.clone(), blockers.first()?.to_string()))
+        });
         blocked.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
@@ -118,12 +129,6 @@ impl Outlook {
         let drifted = self.control.disruptor.drifted.contains(&member.claim.meta.name).then_some(Reason::Drifted);
         let is_empty = self.control.is_empty(member.claim, member.node);
         drifted.into_iter().chain([if is_empty { Reason::Empty } else { Reason::Underutilized }])
-    }
-
-    /// What stands in the way of the most pressing reason, if something does of every reason.
-    fn blocker<'a>(&self, survey: &Survey<'a>, member: Member<'a>) -> Option<Blocker> {
-        let blocker = |reason| survey.blocker(member, reason).or_else(|| survey.allowance(member.pool, reason).err());
-        self.reasons(member).map(blocker).collect::<Option<Vec<_>>>()?.into_iter().next()
     }
 
     fn why_kept<'a>(&self, survey: &Survey<'a>, member: Member<'a>) -> String {
