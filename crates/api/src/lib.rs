@@ -17,6 +17,6 @@ mod trace;
 
 pub use catalog::{KwokProvider, embedded_catalog, export_catalog, parse_catalog, read_catalog};
 pub use decode::{Decoder, parse_scheduler_config};
-pub use document::Value;
+pub use document::{Value, parse_object};
 pub use error::InputError;
-pub use manifests::{Foreign, Manifests};
+pub use manifests::{Convert, Foreign, Manifests, Reading, read_objects};

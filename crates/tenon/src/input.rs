@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{panic, thread};
 
-use tenon_api::{Foreign, InputError, Manifests, embedded_catalog, read_catalog};
+use tenon_api::{Foreign, InputError, Manifests, Reading, embedded_catalog, read_catalog};
+use tenon_convert::Converter;
 use tenon_model::{Catalog, SignedDuration, WorkloadKind, parse_duration};
 use tenon_planner::Problem;
 
@@ -50,7 +51,7 @@ impl InputArgs {
     /// Reads everything and prints the warnings. `other` is offered the kinds that [`Manifests`] does not hold.
     pub fn load(&self, other: impl FnMut(Foreign<'_>) -> Result<bool, InputError>) -> Result<Input, Failure> {
         self.check_sources(None)?;
-        self.load_with(|snapshot| Manifests::read_over(snapshot, &self.files, other))
+        self.load_with(Reading::default(), other)
     }
 
     /// Like [`InputArgs::load`], with the Scenario among the manifests, and a trace.
@@ -60,17 +61,27 @@ impl InputArgs {
         other: impl FnMut(Foreign<'_>) -> Result<bool, InputError>,
     ) -> Result<Input, Failure> {
         self.check_sources(trace)?;
-        self.load_with(|snapshot| Manifests::read_timed(snapshot, &self.files, trace.map(PathBuf::as_path), other))
+        self.load_with(
+            Reading { reads_scenario: true, trace: trace.map(PathBuf::as_path), ..Reading::default() },
+            other,
+        )
     }
 
-    fn load_with(&self, read: impl FnOnce(Option<Vec<u8>>) -> Result<Manifests, InputError>) -> Result<Input, Failure> {
+    fn load_with(
+        &self,
+        Reading { reads_scenario, trace, .. }: Reading<'_>,
+        other: impl FnMut(Foreign<'_>) -> Result<bool, InputError>,
+    ) -> Result<Input, Failure> {
         let mut snapshot = self.from_cluster.then(Vec::new);
         if let Some(text) = &mut snapshot {
             self.cluster.snapshot(text)?;
         }
         let (manifests, catalog) = thread::scope(|scope| {
             let catalog = scope.spawn(|| self.catalog.load());
-            let manifests = read(snapshot);
+            let mut converter = Converter::for_planning();
+            let reading =
+                Reading { snapshot, sources: &self.files, reads_scenario, trace, converter: Some(&mut converter) };
+            let manifests = Manifests::read_from(reading, other);
             (manifests, catalog.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
         });
         let mut manifests = manifests?;

@@ -5,6 +5,7 @@ mod aws;
 mod catalog;
 mod cluster;
 mod compare;
+mod convert;
 mod explain;
 mod failure;
 mod input;
@@ -40,6 +41,8 @@ enum Command {
     Simulate(simulate::Args),
     /// List, filter or export instance types and their prices
     Catalog(catalog::Args),
+    /// Print v1 objects for those of an older Karpenter, or for kOps InstanceGroups
+    Convert(convert::Args),
     /// Autoscale a live cluster
     Run(Box<run::Args>),
     /// Print the CustomResourceDefinitions that `run` needs
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
         Command::Explain(subject) => explain::run(subject),
         Command::Simulate(args) => simulate::run(&args),
         Command::Catalog(args) => catalog::run(&args),
+        Command::Convert(args) => convert::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Crds => output::print_text(&tenon_api::crds::ALL.join("---\n")),
         Command::Snapshot(args) => snapshot::run(&args),

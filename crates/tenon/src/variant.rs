@@ -5,7 +5,8 @@ use std::slice;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use tenon_api::{InputError, Manifests};
+use tenon_api::{InputError, Manifests, Reading};
+use tenon_convert::Converter;
 use tenon_model::{Kind, Snapshot};
 
 use crate::output;
@@ -43,8 +44,9 @@ impl Variant {
     /// The cluster with the variant's NodePools in place of its own, and with its classes and overlays added.
     pub fn of(&self, cluster: &Snapshot) -> Result<Snapshot, InputError> {
         let about = format!("variant {:?}", self.name);
-        let Manifests { cluster: own, workloads, scenario, warnings } =
-            Manifests::read_timed(None, slice::from_ref(&self.path), None, |_| Ok(false))?;
+        let (sources, mut converter) = (slice::from_ref(&self.path), Converter::for_planning());
+        let reading = Reading { sources, reads_scenario: true, converter: Some(&mut converter), ..Reading::default() };
+        let Manifests { cluster: own, workloads, scenario, warnings } = Manifests::read_from(reading, |_| Ok(false))?;
         if own.pools.is_empty() {
             let error =
                 InputError::new(format!("{} holds no NodePool", self.path.display()), "name a file of NodePools");

@@ -44,6 +44,11 @@ impl Decoder {
         document::parse_object(json, |object| self.object(kind, object))
     }
 
+    /// Refuses a generated object that would be refused in a file.
+    pub fn check(kind: Kind, object: &serde_json::Value) -> Result<()> {
+        Self { validates: true, ..Self::default() }.decode(kind, object.to_string().as_bytes()).map(drop)
+    }
+
     /// Decodes an object of a known kind.
     pub fn object(&mut self, kind: Kind, object: Value<'_>) -> Result<Object> {
         Ok(match kind {

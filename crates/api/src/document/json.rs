@@ -36,7 +36,7 @@ pub(super) fn parse(
 }
 
 /// Reads one object that an API server sent.
-pub(crate) fn parse_object<T>(json: &[u8], mut read: impl FnMut(Value<'_>) -> Result<T>) -> Result<T> {
+pub fn parse_object<T>(json: &[u8], mut read: impl FnMut(Value<'_>) -> Result<T>) -> Result<T> {
     let mut object = None;
     let mut sink = |value: Value<'_>, _: Option<Value<'_>>| read(value).map(|read| object = Some(read));
     let text = str::from_utf8(json).map_or_else(|_| String::from_utf8_lossy(json), Cow::Borrowed);

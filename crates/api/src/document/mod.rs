@@ -14,7 +14,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-pub(crate) use json::parse_object;
+pub use json::parse_object;
 pub use value::Value;
 pub(crate) use value::closest;
 

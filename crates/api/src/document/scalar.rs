@@ -86,7 +86,7 @@ impl<'a> Value<'a> {
     }
 
     /// As `kubectl` would send it, less the fields that are null.
-    pub(crate) fn to_json(self) -> Result<serde_json::Value> {
+    pub fn to_json(self) -> Result<serde_json::Value> {
         let text = || self.text().map(Option::unwrap_or_default);
         Ok(match self.form()? {
             Form::Null => serde_json::Value::Null,

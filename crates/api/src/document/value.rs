@@ -129,6 +129,12 @@ impl<'a> Value<'a> {
         Ok(pairs.into_iter().flatten().map(move |(key, value)| (self.tree.text(key), self.child(value))))
     }
 
+    /// Every key and single value at any depth.
+    pub fn words(self) -> impl Iterator<Item = &'a str> {
+        let end = if self.state == State::Found { self.tree.end(self.index) } else { self.index };
+        (self.index..end).map(move |index| self.tree.text(index)).filter(|text| !text.is_empty())
+    }
+
     /// Fails on the first field of a map that is not among `known`, and suggests the one that was meant.
     pub fn only(self, known: &[&str]) -> Result<Self> {
         let Some((key, value)) = self.entries()?.find(|(key, _)| !known.contains(key)) else { return Ok(self) };
@@ -158,7 +164,8 @@ impl<'a> Value<'a> {
         InputError::new(format!("{} {problem}", self.path()), remedy).at(self.tree.nodes[self.index - 1].position)
     }
 
-    pub(crate) fn missing(self) -> InputError {
+    /// The error for a value that must exist.
+    pub fn missing(self) -> InputError {
         let position = self.tree.nodes[self.index].position;
         let State::Missing(key) = self.state else {
             return InputError::new(format!("{} is empty", self.path()), "give it a value").at(position);

@@ -1,6 +1,7 @@
 //! Reads what `-f` names into one cluster, as if it had all been applied.
 
 mod admission;
+mod conversion;
 mod implied;
 mod kinds;
 mod reader;
@@ -17,6 +18,7 @@ use tenon_model::{Catalog, ConditionStatus, Pod, Scenario, Snapshot, Workload};
 use crate::catalog::default_pool;
 use crate::document::{self, Value};
 use crate::error::Result;
+pub use conversion::{Convert, read_objects};
 use reader::Reader;
 pub(crate) use timeline::deletion;
 
@@ -27,7 +29,7 @@ pub struct Manifests {
     pub cluster: Snapshot,
     /// Without those that another of them owns, such as a Deployment's ReplicaSets.
     pub workloads: Vec<Workload>,
-    /// What happens later on. Only [`Manifests::read_timed`] reads it.
+    /// What happens later on. It is read only on request.
     pub scenario: Scenario,
     /// What was assumed or left out. The user must be told.
     pub warnings: Vec<String>,
@@ -41,6 +43,17 @@ pub struct Foreign<'a> {
     pub object: Value<'a>,
 }
 
+/// What to read, and how.
+#[derive(Default)]
+pub struct Reading<'a> {
+    /// Of a cluster, to which the sources are then applied.
+    pub snapshot: Option<Vec<u8>>,
+    pub sources: &'a [PathBuf],
+    pub reads_scenario: bool,
+    pub trace: Option<&'a Path>,
+    pub converter: Option<&'a mut dyn Convert>,
+}
+
 impl Manifests {
     /// Reads files, folders and, for `-`, standard input.
     pub fn read(sources: &[PathBuf]) -> Result<Self> {
@@ -50,30 +63,30 @@ impl Manifests {
     /// Like [`Manifests::read`], but offers every other kind to `other`, which says whether it took the object.
     /// Its errors gain the file and the object's name.
     pub fn read_with(sources: &[PathBuf], other: impl FnMut(Foreign<'_>) -> Result<bool>) -> Result<Self> {
-        Self::read_over(None, sources, other)
+        Self::read_from(Reading { sources, ..Reading::default() }, other)
     }
 
-    /// Like [`Manifests::read_with`], as if the files were applied to the cluster of which this is a snapshot.
-    pub fn read_over(
-        snapshot: Option<Vec<u8>>,
-        sources: &[PathBuf],
-        mut other: impl FnMut(Foreign<'_>) -> Result<bool>,
-    ) -> Result<Self> {
-        Self::gather(Reader::new(&mut other), snapshot, sources)?.finish()
-    }
-
-    /// Like [`Manifests::read_over`], for a simulation: it also reads a Scenario among the manifests, and a trace.
+    /// Like [`Manifests::read_with`], for a simulation: it also reads a Scenario among the manifests, and a trace.
     pub fn read_timed(
         snapshot: Option<Vec<u8>>,
         sources: &[PathBuf],
         trace: Option<&Path>,
-        mut other: impl FnMut(Foreign<'_>) -> Result<bool>,
+        other: impl FnMut(Foreign<'_>) -> Result<bool>,
     ) -> Result<Self> {
+        Self::read_from(Reading { snapshot, sources, reads_scenario: true, trace, converter: None }, other)
+    }
+
+    /// Like [`Manifests::read_with`], with every choice open.
+    pub fn read_from(reading: Reading<'_>, mut other: impl FnMut(Foreign<'_>) -> Result<bool>) -> Result<Self> {
         let mut reader = Reader::new(&mut other);
-        reader.reads_scenario = true;
-        let mut reader = Self::gather(reader, snapshot, sources)?;
-        trace.map_or(Ok(()), |path| reader.add_trace(path))?;
-        reader.finish()
+        reader.reads_scenario = reading.reads_scenario;
+        reader.converter = reading.converter.map(|converter| converter as _);
+        let mut reader = Self::gather(reader, reading.snapshot, reading.sources)?;
+        let warnings = reader.add_converted()?;
+        reading.trace.map_or(Ok(()), |path| reader.add_trace(path))?;
+        let mut manifests = reader.finish()?;
+        manifests.warnings.extend(warnings);
+        Ok(manifests)
     }
 
     fn gather<'o>(mut reader: Reader<'o>, snapshot: Option<Vec<u8>>, sources: &[PathBuf]) -> Result<Reader<'o>> {

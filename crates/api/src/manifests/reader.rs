@@ -9,7 +9,7 @@ use tenon_model::{Kind, Meta, Object, ObjectKey, Snapshot, Workload, WorkloadKin
 use super::admission::{Admission, Ticket};
 use super::kinds::{self, Use};
 use super::timeline::{self, Timeline};
-use super::{Foreign, Manifests, replicas, some_of, storage};
+use super::{Convert, Foreign, Manifests, replicas, some_of, storage};
 use crate::catalog::is_bare_config;
 use crate::decode::{Decoder, pod_count};
 use crate::document::Value;
@@ -21,6 +21,7 @@ type Other<'o> = dyn FnMut(Foreign<'_>) -> Result<bool> + 'o;
 /// Collects objects in any order. What depends on other objects waits for [`Reader::finish`].
 pub(super) struct Reader<'o> {
     other: &'o mut Other<'o>,
+    pub converter: Option<&'o mut dyn Convert>,
     pub decoder: Decoder,
     pub reads_scenario: bool,
     pub timeline: Timeline,
@@ -45,6 +46,7 @@ impl<'o> Reader<'o> {
     pub fn new(other: &'o mut Other<'o>) -> Self {
         Self {
             other,
+            converter: None,
             decoder: Decoder::default(),
             reads_scenario: false,
             timeline: Timeline::default(),
@@ -70,6 +72,9 @@ impl<'o> Reader<'o> {
         let of_list = |field| list.and_then(|list| list.get(field).text().ok().flatten());
         let implied_kind = of_list("kind").and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
         let Some(kind) = object.get("kind").nonempty().ok().flatten().or(implied_kind) else {
+            if self.offer_to_converter(Foreign { api_version: "", kind: "", object })? {
+                return Ok(());
+            }
             let Some(file) = stray_in.filter(|_| !(object.is_map() && object.get("metadata").exists())) else {
                 return Err(not_a_manifest(object));
             };
@@ -96,6 +101,9 @@ impl<'o> Reader<'o> {
             && object.entries()?.filter(|(key, _)| *key == "metadata").count() > 1
         {
             return Err(second.bad_key("is given twice", "put a line with --- between objects"));
+        }
+        if self.offer_to_converter(found)? {
+            return Ok(());
         }
         let Some(used_as) = kinds::use_of(api_version, kind) else { return self.add_foreign(found) };
         let hook = object.at("metadata.annotations").get("helm.sh/hook").text()?;
@@ -147,7 +155,8 @@ impl<'o> Reader<'o> {
     pub fn decode_object(&mut self, kind: Kind, found: Foreign<'_>) -> Result<(Object, Option<Ticket>)> {
         let value = found.object;
         if matches!(kind, Kind::NodePool | Kind::NodeClaim) && !matches!(found.api_version, "karpenter.sh/v1" | "") {
-            return Err(value.get("apiVersion").invalid("not a version that Tenon reads", "use karpenter.sh/v1"));
+            let remedy = "use karpenter.sh/v1, which `tenon convert` prints";
+            return Err(value.get("apiVersion").invalid("not a version that Tenon reads", remedy));
         }
         let (mut object, unadmitted) = match kind {
             Kind::Pod => {

@@ -5,6 +5,7 @@ mod cases;
 mod catalog;
 mod compare;
 mod consolidate;
+mod convert;
 mod ec2;
 mod explain;
 mod plan;
