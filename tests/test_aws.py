@@ -138,7 +138,9 @@ def test_class_settings_reach_the_template_and_the_fleet(site):
 
 def test_shortages_fall_back_to_other_subnets_types_and_capacity_types(site, fake):
     def refusal(override, target):
-        if target == "spot" or override["InstanceType"] == "m5.large":
+        if target == "spot":
+            return "InvalidFleetConfiguration"
+        if override["InstanceType"] == "m5.large":
             return "InsufficientInstanceCapacity"
         return "InsufficientFreeAddressesInSubnet" if override["SubnetId"] == "subnet-a1" else None
 
@@ -149,6 +151,21 @@ def test_shortages_fall_back_to_other_subnets_types_and_capacity_types(site, fak
     assert [instance["SubnetId"] for instance in fake.instances] == ["subnet-a2"]
     tokens = [fleet["ClientToken"] for fleet in site.gateway.sent("CreateFleet")]
     assert len(set(tokens)) == len(tokens) == 3
+
+
+def test_a_discounted_type_is_tried_in_every_zone_before_any_other(site, fake):
+    overlays = "/apis/karpenter.sh/v1alpha1/nodeoverlays"
+    spec = {"priceAdjustment": "-35%", "requirements": [one_of("karpenter.k8s.aws/instance-family", "m5a")]}
+    overlay = {"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "plan"}, "spec": spec}
+    site.cluster.call("POST", overlays, overlay)
+    try:
+        fake.refusal = lambda override, _: "Unsupported" if override["AvailabilityZone"] == ZONES[0] else None
+        want_node(site, env={"FEATURE_GATES": "NodeOverlay=true"})
+        labels = site.await_claim()["metadata"]["labels"]
+    finally:
+        site.cluster.call("DELETE", f"{overlays}/plan")
+    assert (labels[TYPE], labels[ZONE]) == ("m5a.large", ZONES[1])
+    assert site.gateway.sent("CreateFleet")[0]["OnDemandOptions"] == {"AllocationStrategy": "prioritized"}
 
 
 def test_offerings_that_failed_beside_a_launch_are_not_asked_for_again(site, fake):

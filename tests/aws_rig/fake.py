@@ -10,6 +10,7 @@ from . import wire
 from .gateway import AwsError
 
 ZONES = ["us-east-1a", "us-east-1b"]
+MESSAGES = {"InvalidFleetConfiguration": "The instance type is not supported in your requested Availability Zone."}
 PRICES = {"m5.large": 0.1, "m5a.large": 0.11, "m5.xlarge": 0.25}
 ZONE_IDS = dict(zip(ZONES, ["use1-az6", "use1-az1"], strict=True))
 CLUSTER_ARN = "arn:aws:eks:us-east-1:123456789012:cluster/demo"
@@ -203,10 +204,10 @@ class Fake:
         ]
         if any(name not in self.templates for _, name in choices):
             raise AwsError("InvalidLaunchTemplateName.NotFoundException")
-        for override, name in sorted(choices, key=lambda choice: PRICES[choice[0]["InstanceType"]]):
+        for override, name in sorted(choices, key=lambda one: float(one[0].get("Priority", PRICES[one[0]["InstanceType"]]))):
             named = {"LaunchTemplateAndOverrides": {"Overrides": override}}
             if code := self.refusal(override, target):
-                errors.append(named | {"ErrorCode": code, "ErrorMessage": "none left"})
+                errors.append(named | {"ErrorCode": code, "ErrorMessage": MESSAGES.get(code, "none left")})
                 continue
             instance = self._launch(
                 self.templates[name], override, target, tagged(request["TagSpecifications"], "instance")

@@ -51,6 +51,11 @@ impl Offering {
     pub fn zone(&self) -> &str {
         self.labels.get(keys::ZONE).unwrap_or_default()
     }
+
+    /// Dedicated instances carry a fee that no hourly price shows, so they are sold only to those who ask.
+    pub fn is_on_request(&self) -> bool {
+        self.labels.get(keys::TENANCY) == Some(keys::DEDICATED)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

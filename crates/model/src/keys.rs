@@ -20,6 +20,9 @@ pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
 /// Keeps a new node for the pods planned for it. The value is the NodeClaim's name.
 pub const RESERVED_TAINT: &str = "tenon.dev/reserved";
 
+pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+pub const DEDICATED: &str = "dedicated";
+
 pub const CPU: &str = "cpu";
 pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 pub const MEMORY: &str = "memory";

@@ -106,6 +106,11 @@ impl Requirement {
         }
     }
 
+    /// Whether it names dedicated tenancy, or rules out the default.
+    pub fn asks_for_dedicated(&self) -> bool {
+        *self.key == *keys::TENANCY && !self.values.is_empty() && self.allows(Some(keys::DEDICATED))
+    }
+
     /// Whether a label with this value, or an absent one, satisfies the requirement.
     pub fn allows(&self, value: Option<&str>) -> bool {
         let listed = || value.is_some_and(|value| self.values.iter().any(|listed| **listed == *value));

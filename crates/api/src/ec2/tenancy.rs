@@ -1,20 +1,18 @@
 //! Dedicated instances. They carry a fee for each region, so a class offers them only if one of its pools asks.
 
-use tenon_model::{CapacityType, HourlyPrice, InstanceType, Labels, NodePool, Offering};
+pub use tenon_model::keys::{DEDICATED, TENANCY};
+use tenon_model::{CapacityType, HourlyPrice, InstanceType, Labels, NodePool, Offering, Requirement};
 
 use super::KIND;
 
-pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
-pub const DEDICATED: &str = "dedicated";
 /// An estimate, as the price list is read for shared tenancy only.
 const PREMIUM_PERCENT: u64 = 10;
 
 /// Whether the pool has this class, and names dedicated tenancy or rules out the default.
 pub fn asks_for_dedicated(pool: &NodePool, class: &str) -> bool {
     let (labels, spec) = (&pool.template.labels, &pool.template.spec);
-    let mut on_tenancy = spec.requirements.iter().filter(|own| *own.key == *TENANCY && own.allows(Some(DEDICATED)));
     (&*spec.class.kind, &*spec.class.name) == (KIND, class)
-        && (labels.get(TENANCY) == Some(DEDICATED) || on_tenancy.any(|own| !own.values.is_empty()))
+        && (labels.get(TENANCY) == Some(DEDICATED) || spec.requirements.iter().any(Requirement::asks_for_dedicated))
 }
 
 /// Makes tenancy a choice between offerings, with a dedicated twin after those on demand.

@@ -15,6 +15,11 @@ pub fn is_repriced(claim: &NodeClaim) -> bool {
     claim.meta.annotations.get("karpenter.sh/price-overlay-applied") == Some("true")
 }
 
+/// Overlays are not known here, but a discount on the planned type is likely to hold in other zones too.
+pub fn is_priced_like(planned: Listing, other: Listing) -> bool {
+    planned.0.name == other.0.name && planned.1.capacity_type == other.1.capacity_type
+}
+
 /// What the claim requests and a NodeOverlay, not the type, supplies.
 pub fn overlaid_requests(claim: &NodeClaim) -> Resources {
     let is_overlaid = claim.meta.annotations.get("karpenter.sh/capacity-overlay-applied") == Some("true");
@@ -42,7 +47,11 @@ pub fn choose<'a>(
 
     let planned = planned_offering(catalog, claim);
     let is_planned = |offer: &Listing| planned.is_some_and(|planned| std::ptr::eq(planned.1, offer.1));
-    offers.sort_by_key(|offer| (is_repriced(claim) && !is_planned(offer), offer.1.price, !is_planned(offer)));
+    let is_twin = |offer: &Listing| planned.is_some_and(|planned| is_priced_like(planned, *offer));
+    offers.sort_by_key(|offer| {
+        let by_overlay = is_repriced(claim).then(|| (!is_planned(offer), !is_twin(offer)));
+        (by_overlay, offer.1.price, !is_planned(offer))
+    });
     let keeps_variety = claim.spec.requirements.iter().any(|requirement| requirement.min_values.is_some());
     if !keeps_variety {
         drop_poor_choices(&mut offers, is_planned);

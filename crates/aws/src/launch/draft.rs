@@ -8,7 +8,7 @@ use tenon_control::Listing;
 use tenon_model::{NodeClaim, keys};
 
 use super::attempt::{Attempt, Config, Override};
-use super::choose::{choose, is_repriced};
+use super::choose::{choose, is_priced_like, is_repriced};
 use super::template::{Template, Variant};
 use crate::class::{CapacityReservation, Problem, Resolved};
 use crate::names::{CLAIM_TAG, Tags};
@@ -98,8 +98,12 @@ impl Provider {
                 }
             };
             let new = || Config { template: template.name.clone(), image: image.id.clone(), overrides: Vec::new() };
-            // Under an overlay, the first is the best whatever its listed price.
-            let price = if rank == 0 { 0 } else { offering.price.nanos() };
+            // Under an overlay, the first and its like are the best whatever their listed price.
+            let price = match rank {
+                0 => 0,
+                _ if is_priced_like(offers[0].0, (listed, offering)) => offering.price.nanos() / 1000,
+                _ => offering.price.nanos(),
+            };
             let config = configs.entry(template.name.clone()).or_insert_with(new);
             config.overrides.push(Override(listed.name.to_string(), offering.zone().into(), subnet.into(), price));
         }

@@ -21,6 +21,12 @@ const SOLD_OUT: [&str; 7] = [
     "VcpuLimitExceeded",
 ];
 
+/// The same code also reports a faulty template, which no other offering would mend.
+fn is_absent_from_zone(entry: &Json) -> bool {
+    entry.text("errorCode") == "InvalidFleetConfiguration"
+        && entry.text("errorMessage").contains("not supported in your requested Availability Zone")
+}
+
 /// What came of a fleet.
 pub enum Outcome {
     Launched(Box<Ec2Instance>),
@@ -112,7 +118,7 @@ impl Provider {
                     Some(Shortage::Spot)
                 }
                 ("InsufficientFreeAddressesInSubnet", _) => Some(Shortage::Subnet(subnet.clone())),
-                (code, _) if !SOLD_OUT.contains(&code) => None,
+                (code, _) if !SOLD_OUT.contains(&code) && !is_absent_from_zone(entry) => None,
                 (_, Some(id)) => Some(Shortage::Reservation(id.clone())),
                 (_, None) => Some(Shortage::Offering {
                     instance_type: instance_type.as_str().into(),

@@ -52,7 +52,9 @@ impl Provider {
                 }
                 last => {
                     let number = last.map_or(1, |last| last.number.saturating_add(1));
-                    let Some(attempt) = self.prepare(claim, &class, number).await? else { break };
+                    let Some(attempt) = self.prepare(claim, &class, number).await? else {
+                        return Err(CloudError::InsufficientCapacity(shortage));
+                    };
                     let outcome = self.send(claim, &attempt).await?;
                     (attempt, outcome)
                 }
@@ -64,7 +66,8 @@ impl Provider {
                 Outcome::TemplateMissing(_) => may_remake_templates = false,
             }
         }
-        Err(CloudError::InsufficientCapacity(shortage))
+        // Other offerings may still be on sale, so the launch is to be tried again.
+        Err(failure("LaunchFailed", format!("{MAX_FLEETS} fleets in a row launched nothing: {shortage}")))
     }
 
     pub fn last_attempt(&self, claim: &NodeClaim) -> Option<Attempt> {

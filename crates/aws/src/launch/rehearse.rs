@@ -6,7 +6,7 @@ use serde_json::json;
 use tenon_model::{Labels, keys};
 
 use super::attempt::{Attempt, Config, Override};
-use super::template::{Template, Variant};
+use super::template::{Template, Variant, is_missing_template};
 use crate::Error;
 use crate::class::{Problem, Resolved};
 use crate::names::tag_specifications;
@@ -58,7 +58,9 @@ impl Provider {
                 parameters["DryRun"] = true.into();
                 // Any other refusal is about the stand-in type or a profile that is new, and not about permissions.
                 match self.aws.ec2(action, &parameters).await {
-                    Err(error) if error.is_denied() || !error.is_refusal() => return Err(problem(error)),
+                    Err(error) if error.is_denied() || !error.is_refusal() || is_missing_template(&error.code) => {
+                        return Err(problem(error));
+                    }
                     _ => {}
                 }
             }

@@ -207,7 +207,12 @@ impl Provider {
         let mut state = self.state();
         let pools: BTreeSet<String> = state.own_claims().map(|claim| claim.pool().unwrap_or_default().into()).collect();
         let limit = |known: &KnownTemplate| if pools.contains(&known.pool) { IDLE_LIMIT } else { SWEEP_INTERVAL };
-        let idle = state.templates.extract_if(.., |_, known| known.last_used.elapsed() > limit(known));
+        // In a burst, a launch may wait longer than that for its turn.
+        let open = state.own_claims().filter(|claim| !claim.is_launched());
+        let open = open.filter_map(|claim| state.attempts.get(&claim.meta.uid)).filter(|attempt| !attempt.is_spent);
+        let awaited: BTreeSet<String> = open.flat_map(|own| &own.configs).map(|own| own.template.clone()).collect();
+        let idle = (state.templates)
+            .extract_if(.., |name, known| known.last_used.elapsed() > limit(known) && !awaited.contains(name));
         idle.map(|(name, _)| name).collect()
     }
 

@@ -49,15 +49,18 @@ pub fn allowed_offerings<'a>(catalog: &'a Catalog, claim: &NodeClaim) -> Vec<Lis
         Some(list) => list.values.iter().filter_map(|name| catalog.get(name)).collect(),
         None => catalog.types().iter().collect(),
     };
+    let is_asked = claim.meta.labels.get(keys::TENANCY) == Some(keys::DEDICATED)
+        || claim.spec.requirements.iter().any(|own| own.asks_for_dedicated());
     let is_allowed = |(instance_type, offering): &Listing| {
-        others.iter().chain(lists.iter().skip(1)).all(|requirement| {
-            let key = keys::canonical(&requirement.key);
-            // A label that no machine of the type decides is the claim's to set.
-            let value = [&offering.labels, &instance_type.labels, &claim.meta.labels]
-                .into_iter()
-                .find_map(|labels| labels.get(key));
-            requirement.allows(value)
-        })
+        (is_asked || !offering.is_on_request())
+            && others.iter().chain(lists.iter().skip(1)).all(|requirement| {
+                let key = keys::canonical(&requirement.key);
+                // A label that no machine of the type decides is the claim's to set.
+                let value = [&offering.labels, &instance_type.labels, &claim.meta.labels]
+                    .into_iter()
+                    .find_map(|labels| labels.get(key));
+                requirement.allows(value)
+            })
     };
     let listings = types.into_iter().flat_map(|own| own.offerings.iter().map(move |offering| (own, offering)));
     listings.filter(is_allowed).collect()

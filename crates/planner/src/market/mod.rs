@@ -146,8 +146,12 @@ pub fn allowed_offerings(instance_type: &InstanceType, demands: &[Requirement], 
             None => per_offering.push(demand),
         }
     }
+    let is_asked = demands.iter().any(Requirement::asks_for_dedicated);
     let allowed = |offering: &Offering| {
-        per_offering.iter().all(|demand| demand.allows(offering.labels.get(&demand.key).or(own.get(&demand.key))))
+        (is_asked || !offering.is_on_request())
+            && per_offering
+                .iter()
+                .all(|demand| demand.allows(offering.labels.get(&demand.key).or(own.get(&demand.key))))
     };
     (0..instance_type.offerings.len()).filter(|&index| allowed(&instance_type.offerings[index])).collect()
 }

@@ -132,3 +132,18 @@ fn a_class_that_cannot_be_served_is_refused_by_field() {
         assert!(run.status == Some(2) && run.stderr.contains(expected), "{spec}: {}", run.stderr);
     }
 }
+
+#[test]
+fn a_pool_gets_no_dedicated_instance_because_another_pool_of_its_class_asks() {
+    const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+    let asking = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "own-hardware"},
+        "spec": {"template": {"spec": {
+            "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "a"},
+            "requirements": [{"key": TENANCY, "operator": "In", "values": ["dedicated"]}],
+            "taints": [{"key": "own-hardware", "effect": "NoSchedule"}]}}}});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "picky"},
+        "spec": {"nodeSelector": {TENANCY: "dedicated"}, "containers": [{"name": "main"}]}});
+    let input = format!("{}---\n{asking}\n---\n{pod}\n", pool("a", "m5.large", &json!({"amiFamily": "AL2023"})));
+    let plan = tenon("plan -f - -o json", &input).json();
+    assert_eq!(plan["unschedulable"][0]["pod"], "default/picky");
+}
