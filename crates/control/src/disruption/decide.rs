@@ -9,6 +9,7 @@ use tenon_planner::{HostName, Kept, Move};
 use super::blocker::Blocker;
 use super::inquiry::{Answer, Findings, Inquiry, Question};
 use super::survey::{Member, Roll, Survey, take_one};
+use super::wear::youth;
 use super::{Proposal, Reason};
 use crate::Control;
 use crate::agenda::{Task, after};
@@ -22,6 +23,8 @@ const VALIDATION: SignedDuration = SignedDuration::from_secs(15);
 /// A search counts on the room of terminating pods that have no longer than this left.
 const GONE_SOON: SignedDuration = SignedDuration::from_mins(1);
 const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(15);
+/// Young Jobs get cheaper to evict with nothing else changing.
+const JOBS_AGE_IN: SignedDuration = SignedDuration::from_mins(10);
 /// How long a search waits for the replacements of a command that was lost, rather than buying them again.
 const SPARE_AWAITED_FOR: SignedDuration = SignedDuration::from_mins(10);
 
@@ -206,6 +209,10 @@ impl Control {
                 .pods
                 .retain(|pod| pod.is_reschedulable() || pod.meta.deleted.is_none_or(|end| !soon.contains(&end)));
         }
+        let mut pods = review.candidates.iter().flat_map(|candidate| &candidate.pods);
+        if reason == Reason::Underutilized && pods.any(|pod| youth(pod, self.now).is_some()) {
+            self.look_again(reason, after(self.now, JOBS_AGE_IN));
+        }
         reopens.into_iter().for_each(|at| self.look_again(reason, at));
         self.agenda.begin_operation(Task::Disrupt);
         self.outbox.send(Effect::Inquire(Box::new(Inquiry { review, question })), Operation::Inquire);
@@ -223,8 +230,11 @@ impl Control {
                 outcomes.into_iter().for_each(|(node, outcome)| self.replace(&node, outcome))
             }
             Answer::Moves { moves, considered } if moves.is_empty() => {
-                for node in considered {
-                    let message = format!("No move that removes it pays; `tenon explain node {node}` says why");
+                for (node, is_surcharged) in considered {
+                    let message = match is_surcharged {
+                        true => "No move saves enough to evict its young Jobs, or pods that were often moved".into(),
+                        false => format!("No move that removes it pays; `tenon explain node {node}` says why"),
+                    };
                     self.tell_of(&node, "Unconsolidatable", &message, REPEAT_AFTER);
                 }
             }

@@ -1,7 +1,10 @@
 //! Whether a claim still is what its NodePool and its cloud would launch.
 
-use tenon_model::{CapacityType, Catalog, Labels, Name, NodeClaim, NodePool, SignedDuration, Timestamp, keys};
+use tenon_model::{
+    CapacityType, Catalog, Labels, Lifetime, Name, NodeClaim, NodePool, SignedDuration, Timestamp, keys,
+};
 
+use super::command::has_reason;
 use super::tuning::retirement;
 use crate::Control;
 use crate::agenda::after;
@@ -22,6 +25,13 @@ pub type Causes = Vec<(Timestamp, Name)>;
 pub fn recorded_drift(claim: &NodeClaim) -> Option<&Name> {
     let conditions = &claim.status.conditions;
     conditions.get(DRIFTED).filter(|_| conditions.is_true(DRIFTED)).map(|condition| &condition.reason)
+}
+
+/// The claim's expiry, if it is leaving only because its turn in an expiry window has come.
+pub fn expiry_ahead_of(claim: &NodeClaim) -> Option<Timestamp> {
+    let Lifetime::Limited(life) = claim.spec.expire_after else { return None };
+    let is_early = has_reason(claim) && recorded_drift(claim).is_some_and(|reason| **reason == *EXPIRING);
+    claim.meta.created.filter(|_| is_early).map(|created| after(created, life))
 }
 
 /// A reservation that has ended leaves its instance running on demand.

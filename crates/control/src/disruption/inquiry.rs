@@ -27,7 +27,8 @@ pub(super) enum Answer {
     Replacements(Vec<(Name, Result<Move, Kept>)>),
     Moves {
         moves: Vec<Move>,
-        considered: Vec<Name>,
+        /// Each node, and whether it had a surcharge.
+        considered: Vec<(Name, bool)>,
     },
     /// Each move as it was proposed, and as it is now if it still holds.
     Confirmations(Vec<(Move, Option<Move>)>),
@@ -40,7 +41,7 @@ impl Inquiry {
             Question::Replace => Answer::Replacements(tenon_planner::replace(&review, Effort::Normal)),
             Question::Consolidate => Answer::Moves {
                 moves: tenon_planner::consolidate(&review, Effort::Normal),
-                considered: review.candidates.into_iter().map(|candidate| candidate.node).collect(),
+                considered: review.candidates.into_iter().map(|own| (own.node, own.surcharge > 0.0)).collect(),
             },
             Question::Confirm(moves) => {
                 let confirm = |proposed| {

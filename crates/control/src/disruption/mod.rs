@@ -22,6 +22,7 @@ mod surge;
 mod surplus;
 mod survey;
 mod tuning;
+mod wear;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -31,7 +32,7 @@ use tenon_planner::Move;
 
 pub use blocker::is_pinned;
 use command::{Command, CommandId};
-pub use drift::DRIFTED;
+pub use drift::{DRIFTED, expiry_ahead_of};
 pub use inquiry::{Findings, Inquiry};
 pub use offline::{Outlook, Prospect, Removal};
 use pace::{Pace, Strikes};
@@ -99,6 +100,7 @@ pub struct Disruptor {
     /// By pool.
     strikes: BTreeMap<Name, Strikes>,
     shortages: shortage::Shortages,
+    wear: wear::Wear,
     findings: Option<Findings>,
     proposal: Option<Proposal>,
     commands: BTreeMap<CommandId, Command>,

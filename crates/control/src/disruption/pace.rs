@@ -51,6 +51,7 @@ impl Control {
 
     pub(crate) fn note_departure(&mut self) {
         self.disruptor.departures += 1;
+        self.disruptor.wear.changed_at = self.now;
     }
 
     /// An edit to the pool may have mended what made its moves miss.

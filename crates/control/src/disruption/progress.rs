@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tenon_model::{Kind, Name, Node, NodeClaim, SignedDuration};
 
+use super::Reason;
 use super::command::{Command, Stage, has_reason, is_tainted};
 use crate::Control;
 use crate::agenda::{Task, after};
@@ -87,6 +88,7 @@ impl Control {
                     return Err(halt);
                 }
                 self.await_holds(command, since)?;
+                self.note_wear(command);
                 command.removed.iter().for_each(|claim| self.agenda.wake(Task::Claim(claim.clone())));
                 command.deadline = after(self.now, command.patience);
                 Ok(Stage::Landing { since, evicted: None })
@@ -116,6 +118,13 @@ impl Control {
             return Err(Halt::Finished);
         }
         Ok(())
+    }
+
+    fn note_wear(&mut self, command: &Command) {
+        if command.reason == Reason::Underutilized {
+            let evicted: Vec<_> = self.displaced_from(&command.removed).map(|demand| demand.pod.clone()).collect();
+            self.disruptor.wear.record(&evicted, &self.cluster);
+        }
     }
 
     fn await_taints(&mut self, command: &Command) -> Result<(), Halt> {

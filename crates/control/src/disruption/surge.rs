@@ -10,7 +10,7 @@ use super::command::Command;
 use super::progress::Halt;
 use crate::Control;
 use crate::agenda::Task;
-use crate::lifecycle::is_protected;
+use crate::lifecycle::{disrupted_taint, is_protected};
 use crate::outbox::Step;
 use crate::protocol::{Notice, Severity, Target, Write};
 
@@ -174,6 +174,12 @@ impl Control {
     fn clash_with_successor(&self, pod: &Pod) -> Option<String> {
         if let Some(volume) = self.exclusive_volume(pod) {
             return Some(format!("PersistentVolumeClaim {volume} cannot be mounted on two nodes at once"));
+        }
+        if pod.shape.tolerates(&disrupted_taint()) {
+            return Some(format!(
+                "it tolerates {}, so its successor could start on the same node",
+                keys::DISRUPTED_TAINT
+            ));
         }
         let mut wide = pod.shape.anti_affinity.iter().filter(|term| *term.key != *keys::HOSTNAME);
         let term = wide.find(|term| term.selector.as_ref().is_some_and(|own| own.matches(&pod.meta.labels)))?;

@@ -284,7 +284,7 @@ impl<'a> Survey<'a> {
         let mut pods = control.as_scheduled(own);
         let buffered = control.seating.seated_on(&Host::Claim(claim.meta.name.clone()));
         pods.extend(buffered.map(|demand| Arc::new(Pod { node: Some(name.clone()), ..Pod::clone(&demand.pod) })));
-        Candidate { node: name.clone(), pods }
+        Candidate { node: name.clone(), surcharge: control.disruptor.wear.surcharge(&pods, control.now), pods }
     }
 
     /// The nodes that are to go soon, and for consolidation those whose pods have not settled.

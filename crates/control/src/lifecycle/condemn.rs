@@ -45,10 +45,10 @@ impl Control {
         let verdict = match self.machine(&claim.meta.name).verdict.clone() {
             Some(verdict) => Some(verdict),
             // A verdict stands, so none is reached on objects that may be stale.
-            None if self.await_lists().is_err() => None,
+            None if self.await_lists().is_err() => return Ok(()),
             None => self.judge(claim)?,
         };
-        let Some(verdict) = verdict else { return Ok(()) };
+        let Some(verdict) = verdict else { return self.clear_deadline(claim) };
         let notice = Notice::new(Severity::Info, "deleting nodeclaim")
             .about(Kind::NodeClaim, &claim.meta)
             .field("reason", verdict.reason)

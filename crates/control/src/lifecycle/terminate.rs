@@ -15,6 +15,7 @@ use crate::Control;
 use crate::agenda::after;
 use crate::cloud::CloudRequest;
 use crate::conditions::Editor;
+use crate::disruption::expiry_ahead_of;
 use crate::outbox::{Pending, Step};
 use crate::protocol::{Edit, Notice, Severity, Write};
 
@@ -77,7 +78,9 @@ impl Control {
         self.await_lists()?;
         let Some(deleted) = claim.meta.deleted else { return self.delete(Kind::NodeClaim, &claim.meta, None) };
         if let Some(grace) = claim.spec.termination_grace.filter(|_| deadline_of(claim).is_none()) {
-            self.set_deadline(claim, after(deleted, grace))?;
+            // Leaving ahead of expiry must not cost the pods any of the protection that they would have had until then.
+            let start = expiry_ahead_of(claim).map_or(deleted, |expiry| expiry.max(deleted));
+            self.set_deadline(claim, after(start, grace))?;
         }
         match node {
             Some(node) => self.terminate_node(claim, &node)?,
@@ -112,6 +115,16 @@ impl Control {
         let on_node = self.cluster.node_of(claim).map(|node| notice.clone().about(Kind::Node, &node.meta));
         let notices = on_node.into_iter().chain([notice.about(Kind::NodeClaim, &claim.meta)]);
         Edit::between(claim, annotated).map_or(Ok(()), |edit| self.write(Write::EditClaim(edit), notices))
+    }
+
+    /// A repair sets its deadline before it deletes. If it is called off in between, a later drain must not inherit that.
+    pub(super) fn clear_deadline(&mut self, claim: &Arc<NodeClaim>) -> Step {
+        if !claim.meta.annotations.contains(DEADLINE) {
+            return Ok(());
+        }
+        let mut cleared = NodeClaim::clone(claim);
+        cleared.meta.annotations.remove(DEADLINE);
+        self.edit(Write::EditClaim, claim, cleared)
     }
 
     fn terminate_node(&mut self, claim: &Arc<NodeClaim>, node: &Arc<Node>) -> Step {

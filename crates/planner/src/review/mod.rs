@@ -45,6 +45,8 @@ pub struct Candidate {
     pub node: Name,
     /// Those of its pods that need a new place.
     pub pods: Vec<Arc<Pod>>,
+    /// What evicting them must save beyond the usual, in multiples of what an average pod costs in its pool.
+    pub surcharge: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

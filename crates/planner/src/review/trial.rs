@@ -22,6 +22,8 @@ pub struct Standing {
     pub price: Option<HourlyPrice>,
     /// The weight of its reschedulable pods' evictions.
     pub evictions: f64,
+    /// See [`super::Candidate::surcharge`].
+    pub surcharge: f64,
     /// The pods to move, each with its group. `None` unless the host is a candidate.
     pub tenants: Option<Vec<(usize, Arc<Pod>)>>,
     pub is_destination: bool,
@@ -81,7 +83,9 @@ impl<'a> Bench<'a> {
                 requests[host] += &pod.shape.requests;
             }
         }
-        for &host in review.candidates.iter().filter_map(|candidate| by_name.get(&*candidate.node)) {
+        for candidate in &review.candidates {
+            let Some(&host) = by_name.get(&*candidate.node) else { continue };
+            standings[host].surcharge = candidate.surcharge;
             standings[host].tenants = (!setting.hosts[host].is_deleting).then(Vec::new);
         }
         let mut fleet = Fleet::new(scene);

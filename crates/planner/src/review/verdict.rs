@@ -22,7 +22,8 @@ pub fn toll(bench: &Bench, host: usize) -> f64 {
     let own = AMPLE_SAVING * standing.price.unwrap_or_default().dollars();
     let usual = (EVICTION_SHARE * standing.evictions * used_price / weight).min(own);
     let is_balanced = bench.terms.get(pool).is_some_and(|terms| terms.balanced);
-    if is_balanced { LEAST_BALANCED_SCORE * (1.0 + standing.evictions) * price / weight } else { usual }
+    let toll = if is_balanced { LEAST_BALANCED_SCORE * (1.0 + standing.evictions) * price / weight } else { usual };
+    toll + standing.surcharge * used_price / weight
 }
 
 /// What the move saves beyond its tolls, in dollars an hour. It may be negative.

@@ -127,6 +127,18 @@ fn repair_replaces_one_node_of_three_but_not_two_and_only_behind_its_gate() {
 }
 
 #[test]
+fn the_deadline_of_a_repair_that_was_called_off_is_removed() {
+    const DEADLINE: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+    let mut world = running(cluster(general()), deployment("web", 1, shape(500)));
+    let mut claim = NodeClaim::clone(&world.claims()[0]);
+    claim.meta.annotations.insert(DEADLINE, world.now().to_string());
+    world.apply(Object::NodeClaim(Arc::new(claim)));
+    world.restart();
+    world.run_for(mins(1));
+    assert!(!world.claims()[0].meta.annotations.contains(DEADLINE));
+}
+
+#[test]
 fn an_unregistered_claim_whose_instance_is_gone_is_left_to_its_timeout() {
     let mut world = cluster(general());
     world.apply(Object::NodeClass(Arc::new(NodeClass { registration_delay: mins(60), ..class() })));

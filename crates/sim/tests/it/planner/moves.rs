@@ -32,7 +32,7 @@ fn thinned(problem: &Problem) -> Review {
         cluster.nodes.push(Arc::new(Node { meta, capacity, allocatable, taints, conditions, ..Node::default() }));
         cluster.pods.extend(pods.iter().cloned());
         review.terms.insert(planned.pool.meta.name.clone(), PoolTerms { allowance: ALLOWANCE, ..PoolTerms::default() });
-        review.candidates.push(Candidate { node: name, pods });
+        review.candidates.push(Candidate { node: name, pods, surcharge: 0.0 });
     }
     review
 }

@@ -1,6 +1,7 @@
 //! Reads a world's history and finds the promises that were broken. It shares no logic with the controllers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use tenon_control::cloud::{CloudEvent, CloudReply, CloudRequest};
 use tenon_control::protocol::{Change, Target, Write};
@@ -8,13 +9,15 @@ use tenon_model::*;
 use tenon_sim::Happening;
 
 use super::machines::Machines;
-use super::past::Past;
+use super::past::{Past, disruption_reason};
 use super::reservations::Reservations;
 use crate::fixtures::{class_ref, secs};
 
 /// The longest that a broken watch goes unnoticed, and more than a write's journey.
 const BLIND_SPOT: SignedDuration = SignedDuration::from_millis(2100);
 const REPAIR_AFTER: SignedDuration = SignedDuration::from_mins(10);
+/// A repair that has been decided stands, and its deletion may have to be retried.
+const REPAIR_RETRIES: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Promise {
@@ -36,7 +39,7 @@ pub enum Promise {
     Rest,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Breach {
     pub promise: Promise,
     pub how: String,
@@ -52,6 +55,7 @@ pub struct Judge {
     pub past: Past,
     /// How old the controllers' view of others' changes may be.
     allowance: SignedDuration,
+    is_repair_on: bool,
     /// The provider IDs that the cloud has warned about.
     pub interrupted: BTreeSet<Name>,
     /// The claims that this process has picked, each with those that are to replace it.
@@ -63,9 +67,18 @@ pub struct Judge {
 }
 
 impl Judge {
-    pub fn new(lag: SignedDuration) -> Self {
+    pub fn new(lag: SignedDuration, is_repair_on: bool) -> Self {
         let (past, interrupted, replacements, came_up, machines, reservations) = Default::default();
-        Self { past, allowance: lag + BLIND_SPOT, interrupted, replacements, came_up, machines, reservations }
+        Self {
+            past,
+            allowance: lag + BLIND_SPOT,
+            is_repair_on,
+            interrupted,
+            replacements,
+            came_up,
+            machines,
+            reservations,
+        }
     }
 
     pub fn hear(&mut self, now: Timestamp, happening: &Happening) -> Verdict {
@@ -214,12 +227,30 @@ impl Judge {
     fn is_out_of_time(&self, node: &Node, grace: SignedDuration) -> bool {
         let Some(claim) = self.past.claim_of(node).map(|claim| &claim.last) else { return false };
         // The deadline is stored in whole seconds.
-        let deadline = claim.meta.deleted.zip(claim.spec.termination_grace).map(|(at, period)| at + period - secs(1));
+        let deadline = grace_start(claim).zip(claim.spec.termination_grace).map(|(at, period)| at + period - secs(1));
         self.needs_repair(node) || deadline.is_some_and(|deadline| deadline <= self.past.now + grace)
     }
 
+    /// Whether the node was due for repair when its claim was deleted, or is now if it has not been.
     pub fn needs_repair(&self, node: &Node) -> bool {
-        self.machines.broken_since(node).is_some_and(|since| since + REPAIR_AFTER <= self.past.now)
+        let at = self.past.claim_of(node).and_then(|claim| claim.last.meta.deleted).unwrap_or(self.past.now);
+        let is_due = |outage: &Range<Timestamp>| {
+            let due = outage.start + REPAIR_AFTER - secs(1);
+            due <= at && due - self.allowance <= outage.end && at - self.allowance - REPAIR_RETRIES <= outage.end
+        };
+        self.is_repair_on && self.machines.outages(node).iter().any(is_due)
+    }
+}
+
+/// For a node that leaves in its expiry window, the grace period starts no earlier than it would have expired.
+fn grace_start(claim: &NodeClaim) -> Option<Timestamp> {
+    let is_expiring = claim.status.conditions.get("Drifted").is_some_and(|drifted| &*drifted.reason == "Expiring");
+    let deleted = claim.meta.deleted?;
+    match claim.spec.expire_after {
+        Lifetime::Limited(life) if is_expiring && disruption_reason(claim).is_some() => {
+            Some(deleted.max(claim.meta.created? + life))
+        }
+        _ => Some(deleted),
     }
 }
 

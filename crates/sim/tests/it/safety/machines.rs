@@ -1,6 +1,7 @@
 //! The promises about launches.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use tenon_control::cloud::Instance;
 use tenon_model::*;
@@ -14,14 +15,18 @@ pub struct Machines {
     launched: BTreeMap<Name, Instance>,
     /// When each claim was first picked for disruption.
     picked: BTreeMap<Name, Timestamp>,
-    /// When each node first lost contact, by UID.
-    broken: BTreeMap<Name, Timestamp>,
+    /// The spells in which each node was not Ready, by UID. One that has not ended ends at `Timestamp::MAX`.
+    outages: BTreeMap<Name, Vec<Range<Timestamp>>>,
 }
 
 impl Machines {
     pub fn observe(&mut self, now: Timestamp, node: &Node) {
-        if node.conditions.get("Ready").is_some_and(|ready| ready.status != ConditionStatus::True) {
-            self.broken.entry(node.meta.uid.clone()).or_insert(now);
+        let is_out = node.conditions.get("Ready").is_some_and(|ready| ready.status != ConditionStatus::True);
+        let outages = self.outages.entry(node.meta.uid.clone()).or_default();
+        match outages.last_mut().filter(|outage| outage.end == Timestamp::MAX) {
+            Some(outage) if !is_out => outage.end = now,
+            None if is_out => outages.push(now..Timestamp::MAX),
+            _ => {}
         }
     }
 
@@ -29,8 +34,8 @@ impl Machines {
         self.picked.entry(claim.meta.name.clone()).or_insert(now);
     }
 
-    pub fn broken_since(&self, node: &Node) -> Option<Timestamp> {
-        self.broken.get(&node.meta.uid).copied()
+    pub fn outages(&self, node: &Node) -> &[Range<Timestamp>] {
+        self.outages.get(&node.meta.uid).map_or(&[], Vec::as_slice)
     }
 
     pub fn check_launch(&mut self, past: &Past, claim: &NodeClaim, instance: &Instance) -> Verdict {

@@ -32,7 +32,7 @@ impl Trial {
     pub fn new(seed: u64) -> Self {
         let mut dice = Dice { random: Rng::with_seed(seed), with_expiry: true };
         let config = dice.config();
-        let (judge, start) = (Judge::new(config.faults.lag), config.start);
+        let (judge, start) = (Judge::new(config.faults.lag, config.settings.gates.node_repair), config.start);
         let mut world = World::new(config);
         world.take_history();
         Self { world, dice, judge, apps: Vec::new(), focus: None, is_traced: false, start }
@@ -47,14 +47,33 @@ impl Trial {
         self.pass(mins(3))?;
         self.calm_down();
         self.pass(LEAST_CALM)?;
+        // Each must clear by itself first: the edit that ends expiry would wake whatever had been forgotten.
+        let mut old = self.leftovers();
+        self.await_none(|leftovers| {
+            old.retain(|old| leftovers.contains(old));
+            leftovers.retain(|leftover| old.contains(leftover));
+        })?;
+        if !self.leftovers().is_empty() {
+            self.end_expiry();
+        }
+        self.await_none(|_| {})
+    }
+
+    fn leftovers(&self) -> Vec<Breach> {
+        let mut leftovers = self.judge.leftovers(self.world.cloud());
+        leftovers.retain(|breach| self.focus.is_none_or(|focus| focus == breach.promise));
+        leftovers
+    }
+
+    /// Waits for a moment with none of the leftovers that `select` keeps.
+    fn await_none(&mut self, mut select: impl FnMut(&mut Vec<Breach>)) -> Verdict {
         let end = self.world.now() + MOST_CALM;
         loop {
-            match self.judge.leftovers(self.world.cloud()).into_iter().try_for_each(|verdict| self.heed(verdict)) {
-                Err(_) if self.world.now() < end => {
-                    self.end_expiry();
-                    self.pass(secs(47))?;
-                }
-                verdict => return verdict,
+            let mut leftovers = self.leftovers();
+            select(&mut leftovers);
+            match leftovers.into_iter().next() {
+                Some(_) if self.world.now() < end => self.pass(secs(47))?,
+                first => return first.map_or(Ok(()), Err),
             }
         }
     }

@@ -1,3 +1,5 @@
+use tenon_control::protocol::{Input, Outcome};
+
 use super::*;
 
 fn priced(types: impl IntoIterator<Item = InstanceType>, pool: NodePool) -> World {
@@ -156,4 +158,60 @@ fn a_buffers_room_is_kept_through_consolidation() {
     world.apply(Object::CapacityBuffer(Arc::new(buffer)));
     world.run_for(mins(2));
     assert_eq!(outcome(world, |_| {}), ["medium"]);
+}
+
+#[test]
+fn a_search_that_never_ends_does_not_delay_provisioning() {
+    let time_to_run = |is_searching| {
+        let mut world = oversized();
+        if is_searching {
+            world.corrupt_inputs(|input| {
+                if matches!(input, Input::Done(_, Outcome::Found(_))) {
+                    *input = Input::Wake;
+                }
+            });
+            consolidate(&mut world, |_| {});
+        }
+        world.run_for(mins(5));
+        assert!(is_untouched(&world));
+        let start = world.now();
+        world.apply_workload(deployment("big", 1, shape(7500)));
+        assert!(world.run_until(mins(5), |world| world.pods().len() == 2 && waiting(world) == 0));
+        world.now().duration_since(start)
+    };
+    assert_eq!(time_to_run(true), time_to_run(false));
+}
+
+#[test]
+fn a_workload_that_keeps_being_moved_is_left_alone_until_the_churn_is_long_past() {
+    let mut world = oversized();
+    consolidate(&mut world, |_| {});
+    // Each visitor brings a node with room for `web`, and leaves it oversized.
+    world.apply_workload(deployment("visitor", 0, shape(6000)));
+    let mut visits = |count, apart| {
+        let before = world.ledger().evictions;
+        for _ in 0..count {
+            scale(&mut world, "visitor", 1);
+            world.run_for(mins(10));
+            scale(&mut world, "visitor", 0);
+            world.run_for(apart);
+        }
+        world.ledger().evictions - before
+    };
+    assert_eq!(visits(2, mins(10)), 3);
+    let churned = visits(30, mins(10));
+    assert!(churned < 15, "moved {churned} times of a possible 60");
+    visits(1, mins(14 * 24 * 60));
+    assert_eq!(visits(1, mins(10)), 2);
+}
+
+#[test]
+fn a_young_job_is_given_time_to_end_before_it_is_moved() {
+    let job = Workload { kind: WorkloadKind::Job, ..deployment("batch", 1, shape(1000)) };
+    let mut world = running(cluster(of_types(&["large"])), job);
+    consolidate(&mut world, |_| {});
+    assert_eq!(peak(&mut world, mins(2), disrupted), 0);
+    assert!(events(&world, "Unconsolidatable")[0].contains("young Jobs"));
+    world.run_for(mins(60));
+    assert_eq!(instance_types(&world), ["small"]);
 }

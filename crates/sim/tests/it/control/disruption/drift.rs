@@ -143,3 +143,19 @@ fn an_expiry_window_spares_protected_pods_even_with_a_grace_period() {
     assert_eq!(peak(&mut world, mins(590), disrupted), 0);
     assert_eq!(first_claim_is(&world, "Drifted"), "True/Expiring");
 }
+
+#[test]
+fn a_drain_in_an_expiry_window_keeps_to_pod_budgets_even_with_a_short_grace_period() {
+    let mut pool = of_types(&["large"]);
+    pool.meta.annotations.insert("tenon.dev/expiry-window", "4h");
+    pool.template.spec.expire_after = Lifetime::Limited(mins(600));
+    pool.template.spec.termination_grace = Some(mins(5));
+    let mut world =
+        running(cluster(pool), deployment("web", 3, PodShape { termination_grace: mins(5), ..shape(1000) }));
+    guard(&mut world, pod_budget("web", 1));
+    let down = |world: &World| {
+        let is_up = |pod: &&Arc<Pod>| pod.is_active() && pod.status.ready == Some(true);
+        3usize.saturating_sub(world.pods().iter().filter(is_up).count())
+    };
+    assert_eq!((peak(&mut world, mins(590), down), launches(&world), world.nodes().len()), (1, 2, 1));
+}

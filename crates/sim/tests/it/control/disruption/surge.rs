@@ -61,6 +61,15 @@ fn a_deployment_that_cannot_add_a_pod_first_is_not_rolled_out() {
 }
 
 #[test]
+fn a_pod_that_tolerates_every_taint_is_not_rolled_out() {
+    let tolerations = vec![Toleration { key: None, value: None, effect: None }];
+    let mut world = on_large(surging("web", PodShape { tolerations, ..shape(1000) }));
+    consolidate(&mut world, |_| {});
+    world.run_for(mins(5));
+    assert!(events(&world, "SurgeRefused")[0].contains("tolerates") && events(&world, "Surging").is_empty());
+}
+
+#[test]
 fn a_rollout_that_stalls_keeps_its_node_and_buys_no_more_replacements() {
     let node_selector = labels(&[(keys::ZONE, "a")]);
     let alone = PodShape { node_selector, anti_affinity: vec![affinity_term(keys::ZONE, "web")], ..shape(1000) };
