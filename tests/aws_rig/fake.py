@@ -204,7 +204,9 @@ class Fake:
         ]
         if any(name not in self.templates for _, name in choices):
             raise AwsError("InvalidLaunchTemplateName.NotFoundException")
-        for override, name in sorted(choices, key=lambda one: float(one[0].get("Priority", PRICES[one[0]["InstanceType"]]))):
+        for override, name in sorted(
+            choices, key=lambda one: float(one[0].get("Priority", PRICES[one[0]["InstanceType"]]))
+        ):
             named = {"LaunchTemplateAndOverrides": {"Overrides": override}}
             if code := self.refusal(override, target):
                 errors.append(named | {"ErrorCode": code, "ErrorMessage": MESSAGES.get(code, "none left")})

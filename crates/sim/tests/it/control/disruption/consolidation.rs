@@ -201,7 +201,8 @@ fn a_workload_that_keeps_being_moved_is_left_alone_until_the_churn_is_long_past(
     assert_eq!(visits(2, mins(10)), 3);
     let churned = visits(30, mins(10));
     assert!(churned < 15, "moved {churned} times of a possible 60");
-    visits(1, mins(14 * 24 * 60));
+    // Time counts only once the workload changes again.
+    visits(2, mins(14 * 24 * 60));
     assert_eq!(visits(1, mins(10)), 2);
 }
 
