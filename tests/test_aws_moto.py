@@ -4,17 +4,14 @@ import base64
 import email
 import json
 import subprocess
-import sys
 
-import botocore.session
 import pytest
 import yaml
-from botocore.config import Config
 
 from aws_rig.fake import tags_of
-from aws_rig.gateway import AwsError, Gateway
+from aws_rig.fixtures import WithoutPrices
+from aws_rig.gateway import Gateway
 from aws_rig.site import CAPACITY_TYPE, CLASS, CLASSES, TYPE, Site, one_of
-from cluster import free_port
 from live import NODES, POOLS, eventually
 
 # YAML 1.1 would read none of these as text unless it is quoted.
@@ -22,34 +19,6 @@ TAINTS = [
     {"key": f"taint-{index}", "value": value, "effect": "PreferNoSchedule"}
     for index, value in enumerate(["no", "0123", "1.5", "null"])
 ]
-
-
-class WithoutPrices:
-    """moto has no Pricing API, and is slow to make up its spot prices."""
-
-    def GetProducts(self, **_):
-        raise AwsError("AccessDeniedException")
-
-    def DescribeSpotPriceHistory(self, **_):
-        raise AwsError("UnauthorizedOperation", 403)
-
-
-@pytest.fixture(scope="module")
-def moto(live_module):
-    """Makes clients of a moto server, whose port is its `port`."""
-    port = free_port()
-    live_module.cluster.spawn("moto", [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)])
-
-    def client(service):
-        keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
-        config = Config(proxies={}, retries={"max_attempts": 10})
-        return botocore.session.get_session().create_client(
-            service, "us-east-1", endpoint_url=f"http://127.0.0.1:{port}", config=config, **keys
-        )
-
-    client.port = port
-    client("sqs").list_queues()  # retries until the server is up
-    return client
 
 
 @pytest.fixture

@@ -1,9 +1,15 @@
-"""What the modules that test against the fake have in common."""
+"""What the modules that test against the fake or moto have in common."""
 
+import sys
+
+import botocore.session
 import pytest
+from botocore.config import Config
+
+from cluster import free_port
 
 from .fake import ZONES, Fake
-from .gateway import Gateway
+from .gateway import AwsError, Gateway
 from .site import CAPACITY_TYPE, Site, one_of
 
 SPEC = {
@@ -22,6 +28,34 @@ RESERVATION = {
     "OwnerId": "123456789012",
     "InstanceMatchCriteria": "targeted",
 }
+
+
+class WithoutPrices:
+    """moto has no Pricing API, and is slow to make up its spot prices."""
+
+    def GetProducts(self, **_):
+        raise AwsError("AccessDeniedException")
+
+    def DescribeSpotPriceHistory(self, **_):
+        raise AwsError("UnauthorizedOperation", 403)
+
+
+@pytest.fixture(scope="module")
+def moto(live_module):
+    """Makes clients of a moto server, whose port is its `port`."""
+    port = free_port()
+    live_module.cluster.spawn("moto", [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)])
+
+    def client(service):
+        keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
+        config = Config(proxies={}, retries={"max_attempts": 10})
+        return botocore.session.get_session().create_client(
+            service, "us-east-1", endpoint_url=f"http://127.0.0.1:{port}", config=config, **keys
+        )
+
+    client.port = port
+    client("sqs").list_queues()  # retries until the server is up
+    return client
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ use crate::class::Resolved;
 use crate::client::wire::{Reply, filter};
 use crate::instances::Ec2Instance;
 use crate::names::{
-    CLAIM_TAG, HASH, HASH_VERSION, OWN_HASH_VERSION, RESERVATION_ID, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE,
-    TAGGED, Tags, instance_id, tag_list,
+    ACCEPTED_DRIFT, ACCEPTED_DRIFT_PENDING, CLAIM_TAG, HASH, HASH_VERSION, OWN_HASH_VERSION, RESERVATION_ID,
+    RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE, TAGGED, Tags, instance_id, tag_list,
 };
 use crate::provider::{Provider, rest};
 
@@ -69,8 +69,8 @@ impl Provider {
             // A class that resolves to nothing is in error, which is no reason to replace its nodes.
             if let Some(class) = &class {
                 self.restamp(claim, class).await;
-                self.herald
-                    .announce(CloudEvent::Drift { provider_id, reason: drift(claim, instance, class).map(Name::from) });
+                let reason = self.drift(claim, instance, class).await.map(Name::from);
+                self.herald.announce(CloudEvent::Drift { provider_id, reason });
             }
             if claim.meta.labels.contains(RESERVATION_ID) && instance.reservation.is_none() && claim.is_registered() {
                 self.relabel_as_on_demand(claim).await;
@@ -80,6 +80,19 @@ impl Provider {
             }
         }
         self.tag(&untagged).await;
+    }
+
+    /// A migrated node starts as up to date, and drifts like any other when its class next wants something new.
+    async fn drift(&self, claim: &NodeClaim, instance: &Ec2Instance, class: &Resolved) -> Option<&'static str> {
+        let found = differences(claim, instance, class);
+        let entry = |(reason, wanted): &(&str, String)| format!("{reason}={wanted}");
+        let accepted = claim.meta.annotations.get(ACCEPTED_DRIFT).unwrap_or_default();
+        if accepted == ACCEPTED_DRIFT_PENDING {
+            let entries = (!found.is_empty()).then(|| Vec::from_iter(found.iter().map(entry)).join(","));
+            self.amend(claim, json!({"annotations": {ACCEPTED_DRIFT: entries}})).await;
+            return None;
+        }
+        found.iter().find(|own| !accepted.split(',').any(|known| known == entry(own))).map(|(reason, _)| *reason)
     }
 
     /// It may only be a launch in progress. The controllers take their time to tell.
@@ -214,22 +227,26 @@ impl Provider {
     }
 }
 
-/// The first way in which the instance is not what its class would launch now.
-fn drift(claim: &NodeClaim, instance: &Ec2Instance, class: &Resolved) -> Option<&'static str> {
+/// Each way in which the instance is not what its class would launch now, with what the class wants instead.
+fn differences(claim: &NodeClaim, instance: &Ec2Instance, class: &Resolved) -> Vec<(&'static str, String)> {
     let annotations = &claim.meta.annotations;
     let is_comparable = annotations.get(HASH_VERSION) == Some(OWN_HASH_VERSION);
-    let groups = class.security_groups.iter().map(|group| &group.id);
+    let image = class.image_for(&claim.meta.labels).map(|image| &image.id);
+    let groups: Vec<&str> = class.security_groups.iter().map(|group| &*group.id).collect();
+    let placement_group = class.placement_group.as_ref().map(|group| &group.id);
+    let is_unselected = |id: &String| class.reservation(id).is_none();
+    // An instance that is still pending may show neither groups nor a subnet.
+    let has_other_groups = !instance.security_groups.is_empty() && groups != instance.security_groups;
+    let has_other_subnet = !instance.subnet.is_empty() && class.subnets.iter().all(|own| own.id != instance.subnet);
+    let has_other_hash = is_comparable && annotations.get(HASH).is_some_and(|hash| hash != class.hash);
     let checks = [
-        ("NodeClassDrift", is_comparable && annotations.get(HASH).is_some_and(|hash| hash != class.hash)),
-        ("AMIDrift", class.image_for(&claim.meta.labels).is_none_or(|image| image.id != instance.image)),
-        // An instance that is still pending may show neither groups nor a subnet.
-        ("SecurityGroupDrift", !instance.security_groups.is_empty() && !groups.eq(&instance.security_groups)),
-        ("SubnetDrift", !instance.subnet.is_empty() && class.subnets.iter().all(|subnet| subnet.id != instance.subnet)),
-        ("CapacityReservationDrift", instance.reservation.as_ref().is_some_and(|id| class.reservation(id).is_none())),
-        (
-            "PlacementGroupDrift",
-            instance.placement.group.as_ref() != class.placement_group.as_ref().map(|group| &group.id),
-        ),
+        ("NodeClassDrift", has_other_hash, Some(class.hash.clone())),
+        ("AMIDrift", image != Some(&instance.image), image.cloned()),
+        ("SecurityGroupDrift", has_other_groups, Some(groups.join("+"))),
+        ("SubnetDrift", has_other_subnet, None),
+        ("CapacityReservationDrift", instance.reservation.as_ref().is_some_and(is_unselected), None),
+        ("PlacementGroupDrift", instance.placement.group.as_ref() != placement_group, placement_group.cloned()),
     ];
-    checks.into_iter().find(|(_, differs)| *differs).map(|(reason, _)| reason)
+    let found = checks.into_iter().filter(|(_, differs, _)| *differs);
+    found.map(|(reason, _, wanted)| (reason, wanted.unwrap_or_default())).collect()
 }

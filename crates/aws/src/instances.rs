@@ -7,12 +7,12 @@ use tenon_control::cloud::{CloudError, CloudReply};
 use tenon_model::{CapacityType, Name, NodeClaim, Timestamp, keys};
 use tokio::time::sleep;
 
-use crate::Error;
 use crate::client::Service;
 use crate::client::wire::{Reply, filter};
 use crate::names::{CLAIM_TAG, CLASS, CLUSTER_TAG, Tags, instance_id, provider_id};
 use crate::placement::Placement;
 use crate::provider::{Provider, failure};
+use crate::{Client, Error};
 
 /// For this long after a launch, EC2's not knowing an instance proves nothing.
 pub const VISIBLE_WITHIN: Duration = Duration::from_mins(2);
@@ -82,22 +82,26 @@ impl Ec2Instance {
     }
 }
 
-impl Provider {
+impl Client {
     /// By filter, because a list of IDs fails as a whole for one that is stale.
-    async fn instances(&self, filters: Vec<Json>) -> Result<Vec<Ec2Instance>, Error> {
+    pub(crate) async fn instances(&self, filters: Vec<Json>) -> Result<Vec<Ec2Instance>, Error> {
         let read = |page: &Json| {
             let items = page.items("reservationSet").iter().flat_map(|reservation| reservation.items("instancesSet"));
             items.map(Ec2Instance::read).collect()
         };
-        self.aws.pages(Service::Ec2, "DescribeInstances", json!({"Filter": filters, "MaxResults": 1000}), read).await
+        self.pages(Service::Ec2, "DescribeInstances", json!({"Filter": filters, "MaxResults": 1000}), read).await
     }
+}
 
+impl Provider {
     /// Those launched for this cluster's claims, terminated ones included. The filters are not taken on trust.
     pub async fn own_instances(&self, claim: Option<&str>) -> Result<Vec<Ec2Instance>, Error> {
         let wanted = [(CLUSTER_TAG, Some(&*self.settings.cluster_name)), (CLAIM_TAG, claim)];
         let wanted: Vec<(&str, &str)> = wanted.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-        let mut instances =
-            self.instances(wanted.iter().map(|(key, value)| filter(&format!("tag:{key}"), [*value])).collect()).await?;
+        let mut instances = self
+            .aws
+            .instances(wanted.iter().map(|(key, value)| filter(&format!("tag:{key}"), [*value])).collect())
+            .await?;
         instances.retain(|Ec2Instance { tags, .. }| {
             tags.contains_key(keys::NODE_POOL)
                 && tags.contains_key(CLASS)
@@ -114,7 +118,13 @@ impl Provider {
     /// `None` if it is gone for certain.
     async fn instance_at(&self, provider_id: &Name) -> Result<Option<Ec2Instance>, CloudError> {
         let Some(id) = instance_id(provider_id) else { return Ok(None) };
-        match self.instances(vec![filter("instance-id", [id])]).await?.into_iter().find(|instance| instance.id == id) {
+        match self
+            .aws
+            .instances(vec![filter("instance-id", [id])])
+            .await?
+            .into_iter()
+            .find(|instance| instance.id == id)
+        {
             None if self.is_fresh(provider_id, id) => Err(not_visible()),
             found => Ok(found.filter(|instance| !instance.is_terminated())),
         }

@@ -19,9 +19,12 @@ mod provider;
 mod settings;
 mod shift;
 mod state;
+mod takeover;
 mod userdata;
 
 pub use client::{Client, Error};
+pub use instances::Ec2Instance;
 pub use market::live_catalog;
+pub use names::{ACCEPTED_DRIFT, ACCEPTED_DRIFT_PENDING, CLAIM_TAG, CLASS, CLUSTER_TAG, Tags, instance_id};
 pub use provider::serve;
 pub use settings::{Settings, repair_policies};

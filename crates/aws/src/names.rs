@@ -19,6 +19,10 @@ pub const HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
 pub const OWN_HASH_VERSION: &str = "tenon-v1";
 pub const PROFILE: &str = "karpenter.k8s.aws/instance-profile-name";
 pub const TAGGED: &str = "karpenter.k8s.aws/tagged";
+/// On a migrated claim: how its instance differed from its class when Tenon first compared them.
+pub const ACCEPTED_DRIFT: &str = "tenon.dev/accepted-drift";
+/// Its value until then.
+pub const ACCEPTED_DRIFT_PENDING: &str = "pending";
 
 pub type Tags = BTreeMap<String, String>;
 

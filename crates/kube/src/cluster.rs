@@ -40,7 +40,7 @@ pub struct Cluster {
 /// A request that did not succeed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
-pub(crate) struct Failure {
+pub struct Failure {
     /// The HTTP status, unless no usable reply came.
     pub code: Option<u16>,
     pub reason: String,

@@ -19,11 +19,11 @@ impl Resource {
     pub const EC2_NODE_CLASS: Self = Self::new("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses");
     pub const NODE_CLAIM: Self = Self::new("karpenter.sh/v1", "NodeClaim", "nodeclaims");
     pub(crate) const EVENT: Self = Self::new("v1", "Event", "events");
-    pub(crate) const LEASE: Self = Self::new("coordination.k8s.io/v1", "Lease", "leases");
+    pub const LEASE: Self = Self::new("coordination.k8s.io/v1", "Lease", "leases");
     pub const NODE: Self = Self::new("v1", "Node", "nodes");
-    pub(crate) const POD: Self = Self::new("v1", "Pod", "pods");
+    pub const POD: Self = Self::new("v1", "Pod", "pods");
 
-    pub(crate) const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+    pub const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
         Self { api_version, kind, plural }
     }
 

@@ -9,6 +9,8 @@ mod convert;
 mod explain;
 mod failure;
 mod input;
+#[cfg(feature = "aws")]
+mod migrate;
 mod outlook;
 mod output;
 mod plan;
@@ -43,6 +45,9 @@ enum Command {
     Catalog(catalog::Args),
     /// Print v1 objects for those of an older Karpenter, or for kOps InstanceGroups
     Convert(convert::Args),
+    /// Move the running nodes of Karpenter 0.31 or older to NodePools, without replacing them
+    #[cfg(feature = "aws")]
+    Migrate(migrate::Args),
     /// Autoscale a live cluster
     Run(Box<run::Args>),
     /// Print the CustomResourceDefinitions that `run` needs
@@ -58,6 +63,8 @@ fn main() -> ExitCode {
         Command::Simulate(args) => simulate::run(&args),
         Command::Catalog(args) => catalog::run(&args),
         Command::Convert(args) => convert::run(&args),
+        #[cfg(feature = "aws")]
+        Command::Migrate(args) => migrate::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Crds => output::print_text(&tenon_api::crds::ALL.join("---\n")),
         Command::Snapshot(args) => snapshot::run(&args),
