@@ -2,6 +2,7 @@
 //!
 //! Give a [`Converter`] every object, in any order, and finish it. It reads no files and asks no cloud.
 
+mod kops;
 mod legacy;
 mod notes;
 mod retired;
@@ -9,6 +10,8 @@ mod retired;
 use serde_json::Value as Json;
 use tenon_api::{Convert, Foreign, InputError, Value, parse_object};
 
+use kops::Kops;
+pub use kops::KopsOptions;
 use legacy::Legacy;
 use retired::RetiredNames;
 
@@ -22,6 +25,7 @@ pub struct Options {
     /// The result is only priced, never applied. What only a launch needs may then be missing, and objects that are
     /// v1 already are left to the caller.
     pub for_planning: bool,
+    pub kops: KopsOptions,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -36,6 +40,7 @@ pub struct Conversion {
 #[derive(Default)]
 pub struct Converter {
     options: Options,
+    kops: Kops,
     legacy: Legacy,
     retired: RetiredNames,
 }
@@ -54,7 +59,7 @@ impl Converter {
     /// Any other object is only checked for retired labels, annotations and taints.
     pub fn add(&mut self, found: Foreign<'_>) -> Result<bool> {
         self.retired.check(found);
-        self.legacy.add(found)
+        Ok(self.kops.add(found)? || self.legacy.add(found)?)
     }
 
     /// Like [`Converter::add`], for an object from an API server. It must have `apiVersion` and `kind`.
@@ -66,8 +71,9 @@ impl Converter {
         parse_object(object.to_string().as_bytes(), add).map_err(|error| error.about(notes::subject(object)))
     }
 
-    pub fn finish(self) -> Result<Conversion> {
-        let mut conversion = self.legacy.finish(&self.options)?;
+    pub fn finish(mut self) -> Result<Conversion> {
+        let mut conversion = self.legacy.finish(&self.options, &mut self.kops)?;
+        self.kops.finish(&self.options, &mut conversion)?;
         conversion.warnings.extend(self.retired.warnings(self.options.for_planning));
         conversion
             .objects

@@ -75,6 +75,9 @@ impl Driver {
         let (to_cloud, incoming) = mpsc::unbounded_channel();
         let (outgoing, from_cloud) = mpsc::unbounded_channel();
         services.spawn(provider(CloudLink { incoming, outgoing }));
+        if let Some(groups) = options.instance_groups.clone() {
+            services.spawn(groups.keep_in_step(cluster.clone()));
+        }
         let to_kubelet = options.fake_kubelet.then(|| {
             let (sender, changes) = mpsc::unbounded_channel();
             services.spawn(fake_kubelet::run(cluster.clone(), changes));

@@ -16,6 +16,8 @@ pub enum Error {
     Forbidden { resource: Resource, cause: String },
     #[error("the cluster has no CRD for {resource} ({})", resource.api_version)]
     MissingCrd { resource: Resource },
+    #[error("the cluster has no CRD for {resource}")]
+    MissingKopsCrd { resource: Resource },
     #[error("cannot list {resource}: {cause}")]
     List { resource: Resource, cause: String },
     #[error("cannot listen on {address}: {cause}")]
@@ -37,6 +39,7 @@ impl Error {
             Self::Unauthenticated { .. } => "renew the credentials in the kubeconfig",
             Self::Forbidden { .. } => "grant this account get, list and watch on that resource",
             Self::MissingCrd { .. } => "install the CRDs: tenon crds | kubectl apply -f -",
+            Self::MissingKopsCrd { .. } => "apply the CRDs of kOps, or drop --instance-groups",
             Self::Listen { .. } => "choose a free port with --metrics-port or --health-probe-port",
             Self::Output(_) => "check that the destination is writable and has room",
             Self::LostLeadership(_) => "start Tenon again; it stands by until the Lease is free",

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use tenon_api::encode;
 use tenon_control::protocol::{Notice, Severity};
-use tenon_model::Timestamp;
+use tenon_model::{ObjectKey, Timestamp};
 
 use crate::{Cluster, Resource};
 
@@ -42,28 +42,39 @@ pub(crate) fn log(notice: &Notice, class: Resource) {
 /// Events are a courtesy: one that fails is logged and not sent again.
 pub(crate) async fn publish(cluster: &Cluster, notice: &Notice, class: Resource) {
     let (Some(object), Some(reason)) = (&notice.object, notice.event) else { return };
-    let resource = Resource::of(object.kind, class);
+    let about = (Resource::of(object.kind, class), &object.key, json!(object.uid));
+    post_event(cluster, about, notice.severity, reason, &notice.message).await;
+}
+
+/// The object is given by its resource, key and UID.
+pub(crate) async fn post_event(
+    cluster: &Cluster,
+    (resource, key, uid): (Resource, &ObjectKey, Value),
+    severity: Severity,
+    reason: &str,
+    message: &str,
+) {
     let now = encode::time(Timestamp::now());
     let event = json!({
-        "metadata": {"generateName": format!("{}-", object.key.name)},
+        "metadata": {"generateName": format!("{}-", key.name)},
         "involvedObject": {
             "apiVersion": resource.api_version,
             "kind": resource.kind,
-            "namespace": object.key.namespace,
-            "name": object.key.name,
-            "uid": object.uid,
+            "namespace": key.namespace,
+            "name": key.name,
+            "uid": uid,
         },
-        "type": if notice.severity >= Severity::Warning { "Warning" } else { "Normal" },
+        "type": if severity >= Severity::Warning { "Warning" } else { "Normal" },
         "reason": reason,
-        "message": notice.message,
+        "message": message,
         "source": {"component": SOURCE},
         "reportingComponent": SOURCE,
         "firstTimestamp": now,
         "lastTimestamp": now,
         "count": 1,
     });
-    let namespace = if object.key.namespace.is_empty() { "default" } else { &object.key.namespace };
+    let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
     if let Err(error) = cluster.post(&Resource::EVENT.collection(namespace), &event).await {
-        tracing::warn!(reason, object = %object.key, %error, "could not publish an event");
+        tracing::warn!(reason, object = %key, %error, "could not publish an event");
     }
 }

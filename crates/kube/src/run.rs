@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use crate::driver::Driver;
 use crate::lease::Lease;
 use crate::probes::{self, Status};
-use crate::{CloudLink, Cluster, Election, Error, RateLimit, Resource};
+use crate::{CloudLink, Cluster, Election, Error, InstanceGroups, RateLimit, Resource};
 
 /// How long a CRD that was applied a moment ago may take to be served.
 const CRD_PATIENCE: Duration = Duration::from_secs(3);
@@ -33,6 +33,7 @@ pub struct Options {
     pub metrics_port: u16,
     /// Play the kubelet of every simulated node.
     pub fake_kubelet: bool,
+    pub instance_groups: Option<InstanceGroups>,
 }
 
 /// Serves the cluster until `stop` completes. `provider` is started once this replica leads.
@@ -55,6 +56,9 @@ pub async fn run<F: Future<Output = ()> + Send + 'static>(
     let lead = async {
         let check = |&kind| check_access(&cluster, Resource::of(kind, options.class), Resource::is_optional(kind));
         join_all(control.watched_kinds().iter().map(check)).await.into_iter().collect::<Result<(), _>>()?;
+        if let Some(groups) = &options.instance_groups {
+            groups.check_access(&cluster).await?;
+        }
         tracing::info!(server = cluster.server(), version = env!("CARGO_PKG_VERSION"), "connected");
         if let Some(lease) = &mut lease {
             status.record_standby();

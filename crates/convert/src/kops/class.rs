@@ -105,7 +105,10 @@ fn tags(source: Source<'_>, notes: &mut Notes) -> Texts {
     tags.extend(cluster.cloud_labels.clone().into_iter().chain(group.cloud_labels.clone()));
     tags.extend(node_labels(source).into_iter().map(|(key, value)| (format!("{NODE_TEMPLATE}/label/{key}"), value)));
     for taint in &group.taints {
-        tags.insert(format!("{NODE_TEMPLATE}/taint/{}", taint.key), format!("{}:{}", taint.value, taint.effect.as_str()));
+        tags.insert(
+            format!("{NODE_TEMPLATE}/taint/{}", taint.key),
+            format!("{}:{}", taint.value, taint.effect.as_str()),
+        );
     }
     tags.extend([("k8s.io/role/node".into(), "1".into()), ("kops.k8s.io/instancegroup".into(), group.name.clone())]);
     tags.retain(|key, _| {

@@ -152,7 +152,8 @@ fn lifetime(value: Value<'_>) -> Result<String> {
 }
 
 fn budgets(value: Value<'_>) -> Result<Vec<Json>> {
-    const REMEDY: &str = r#"write a list such as [{nodes: 10%}, {nodes: 0, schedule: "0 9 * * mon-fri", duration: 8h}]"#;
+    const REMEDY: &str =
+        r#"write a list such as [{nodes: 10%}, {nodes: 0, schedule: "0 9 * * mon-fri", duration: 8h}]"#;
     let Json::Array(mut budgets) = embedded(value, REMEDY)? else { return Err(value.invalid("not a list", REMEDY)) };
     if !(1..50).contains(&budgets.len()) {
         return Err(value.invalid("expected from 1 to 49 budgets", REMEDY));

@@ -109,7 +109,11 @@ pub fn taint(value: Value<'_>) -> Result<Taint> {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         let effect = TaintEffect::ALL.into_iter().find(|known| known.as_str() == effect)?;
         let is_word = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-        (!key.is_empty() && is_word(key) && is_word(value)).then(|| Taint { key: key.into(), value: value.into(), effect })
+        (!key.is_empty() && is_word(key) && is_word(value)).then(|| Taint {
+            key: key.into(),
+            value: value.into(),
+            effect,
+        })
     };
     let remedy = "write key=value:Effect or key:Effect, with NoSchedule, PreferNoSchedule or NoExecute";
     parse(value.required(Value::text)?).ok_or_else(|| value.invalid("not a taint", remedy))

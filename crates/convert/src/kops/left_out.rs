@@ -10,7 +10,8 @@ const CARRIED: &str = "additionalSecurityGroups associatePublicIp cloudLabels de
     rootVolumeThroughput rootVolumeType securityGroupOverride subnets taints tenancy volumes";
 
 /// These reach the node through its user data.
-const FOR_NODEUP: &str = "compressUserData containerd fileAssets hooks packages sysctlParameters updatePolicy volumeMounts";
+const FOR_NODEUP: &str =
+    "compressUserData containerd fileAssets hooks packages sysctlParameters updatePolicy volumeMounts";
 
 const WITHOUT_EFFECT_ON_AWS: &str = "gcpProvisioningModel guestAccelerators rootVolumeDeleteOnTermination zones";
 

@@ -23,9 +23,9 @@ use crate::{Conversion, Options, Result};
 use cluster::Cluster;
 use group::Group;
 
-pub const API_VERSION: &str = "kops.k8s.io/v1alpha2";
+const API_VERSION: &str = "kops.k8s.io/v1alpha2";
 
-/// What kOps's manifests do not say. It has no `Debug` of its own fields, as user data can hold secrets.
+/// What kOps's manifests do not say. `Debug` shows none of it, as user data can hold secrets.
 #[derive(Clone, Default)]
 pub struct KopsOptions {
     /// By group. It wins over `stored_user_data`.
@@ -108,6 +108,9 @@ impl Kops {
         let name = launch_template.strip_suffix(&cluster.name)?.strip_suffix('.')?;
         let group = self.groups.get(name)?.group.as_ref().map_err(Clone::clone);
         self.lent.insert(name.into());
+        let note =
+            "give user data from kOps 1.34 or later, whose nodes register with the taint karpenter.sh/unregistered";
+        notes.add_for_cluster(&subject(name), note);
         let spec = group.and_then(|group| class::spec(Source { cluster, group, options }, notes));
         Some(spec.map_err(|error| error.about(subject(name))))
     }
@@ -126,7 +129,11 @@ impl Kops {
             if options.kops.all_groups || self.lent.contains(name) || (entry.is_managed && is_enabled) {
                 self.convert(entry, options, &mut conversion.objects, &mut notes).map_err(|e| e.about(&subject))?;
             } else {
-                let lacking = if entry.is_managed { "the Cluster lacks karpenter.enabled: true" } else { "it lacks manager: Karpenter" };
+                let lacking = if entry.is_managed {
+                    "the Cluster lacks karpenter.enabled: true"
+                } else {
+                    "it lacks manager: Karpenter"
+                };
                 notes.add(&subject, format!("skipped, as {lacking}; set that, or use `tenon convert --all-groups`"));
             }
         }
@@ -159,9 +166,7 @@ impl Kops {
             return Err(InputError::new("the input has a class of this name", "leave out the class or the group"));
         }
         // No labels: kOps prunes what carries those of its addon, and the nodes with it.
-        let object = |api_version: &str, kind: &str, spec: Json| {
-            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": group.name}, "spec": spec})
-        };
+        let object = |api_version: &str, kind: &str, spec: Json| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": group.name}, "spec": spec});
         let class = object("karpenter.k8s.aws/v1", "EC2NodeClass", class::spec(source, notes)?);
         let pool = object("karpenter.sh/v1", "NodePool", pool::spec(source, notes)?);
         Decoder::check(Kind::NodeClass, &class)?;

@@ -32,7 +32,12 @@ pub fn spec(source: Source<'_>, notes: &mut Notes) -> Result<Json> {
         "limits": group.max_size.map(|size| json!({"nodes": size.to_string()})),
     }));
     if let Some(size) = group.min_size.filter(|size| group.max_size != Some(*size)) {
-        notes.add(&subject, format!("minSize fixes the pool's size at {size}, so it will not autoscale; remove minSize to follow demand"));
+        notes.add(
+            &subject,
+            format!(
+                "minSize fixes the pool's size at {size}, so it will not autoscale; remove minSize to follow demand"
+            ),
+        );
     }
     if !group.is_managed {
         let remedy = "once the pool works, set manager: Karpenter and remove the autoscaling group";
@@ -89,7 +94,9 @@ fn taints(source: Source<'_>) -> (Vec<Json>, Vec<Json>) {
     let listed = source.control(|set| &set.startup_taints);
     let (mut passing, mut lasting, mut seen) = (Vec::new(), Vec::new(), Vec::<&Taint>::new());
     // The controller lifts `unregistered` itself. In a pool it would keep every pod off for good.
-    for taint in source.group.taints.iter().chain(&of_kubelet).filter(|taint| &*taint.key != "karpenter.sh/unregistered") {
+    for taint in
+        source.group.taints.iter().chain(&of_kubelet).filter(|taint| &*taint.key != "karpenter.sh/unregistered")
+    {
         if seen.iter().any(|other| other.key == taint.key && other.effect == taint.effect) {
             continue;
         }

@@ -17,7 +17,13 @@ pub struct Volumes {
 impl Volumes {
     pub fn read(spec: Value<'_>) -> Result<Self> {
         let size = spec.get("rootVolumeSize").int::<u32>()?.filter(|size| *size > 0).unwrap_or(ROOT_GIBIBYTES);
-        let fields = ["rootVolumeType", "rootVolumeIops", "rootVolumeThroughput", "rootVolumeEncryption", "rootVolumeEncryptionKey"];
+        let fields = [
+            "rootVolumeType",
+            "rootVolumeIops",
+            "rootVolumeThroughput",
+            "rootVolumeEncryption",
+            "rootVolumeEncryptionKey",
+        ];
         let root = ebs(size, true, fields.map(|field| spec.get(field)))?;
         Ok(Self { root, others: spec.get("volumes").list(other)? })
     }

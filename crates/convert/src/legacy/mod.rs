@@ -18,6 +18,7 @@ use serde_json::{Value as Json, json};
 use tenon_api::{Decoder, Foreign, InputError, Value};
 use tenon_model::{Kind, keys};
 
+use crate::kops::Kops;
 use crate::notes::Notes;
 use crate::retired::PROVISIONER_NAME;
 use crate::{Conversion, Options, Result};
@@ -198,9 +199,9 @@ impl Legacy {
         Ok(true)
     }
 
-    pub fn finish(mut self, options: &Options) -> Result<Conversion> {
+    pub fn finish(mut self, options: &Options, kops: &mut Kops) -> Result<Conversion> {
         self.name_inline_classes();
-        self.resolve_launch_templates()?;
+        self.resolve_launch_templates(options, kops)?;
         self.apply_settings(options)?;
         let Self { mut classes, mut pools, mut claims, others, mut notes, .. } = self;
         kubelet::move_to_classes(&mut pools, &mut classes, &mut notes)?;
@@ -241,12 +242,13 @@ impl Legacy {
         }
     }
 
-    fn resolve_launch_templates(&mut self) -> Result<()> {
+    fn resolve_launch_templates(&mut self, options: &Options, kops: &mut Kops) -> Result<()> {
         let mut missing = Vec::new();
         for class in self.classes.values_mut().filter(|class| class.generation == Generation::Alpha) {
             let (own, subject) = (&mut class.object["spec"], &class.subject);
             let Json::String(name) = take(own, "launchTemplate") else { continue };
-            let mut spec = match self.launch_templates.class_spec(&name, subject, &mut self.notes) {
+            let described = self.launch_templates.class_spec(&name, subject, &mut self.notes);
+            let mut spec = match described.or_else(|| kops.class_spec(&name, options, &mut self.notes)) {
                 Some(spec) => spec.map_err(|error| error.about(subject))?,
                 None if self.notes.for_planning => {
                     self.notes.add(subject, "its launch template is not in the input, so the disk size is assumed");

@@ -1,5 +1,7 @@
 //! `tenon convert`: older objects in, v1 objects out.
 
+mod kops;
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -26,11 +28,13 @@ pub struct OptionArgs {
     /// The instance profile for templates that name none, in place of the setting aws.defaultInstanceProfile
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     instance_profile: Option<String>,
+    #[command(flatten)]
+    kops: kops::KopsArgs,
 }
 
 impl OptionArgs {
     pub fn load(&self) -> Result<Options, InputError> {
-        Ok(Options { instance_profile: self.instance_profile.clone(), ..Options::default() })
+        Ok(Options { instance_profile: self.instance_profile.clone(), kops: self.kops.load()?, ..Options::default() })
     }
 }
 

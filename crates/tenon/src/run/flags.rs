@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use clap::{Arg, ArgAction, ValueEnum};
 use tenon_model::SignedDuration;
 
@@ -36,6 +36,12 @@ pub struct Args {
     /// Where to serve probes and metrics [default: every address]
     #[arg(long, env, value_name = "IP")]
     pub bind_address: Option<IpAddr>,
+    /// Keep a NodePool and an EC2NodeClass in step with each kOps InstanceGroup that is stored in the cluster
+    #[arg(long, env)]
+    pub instance_groups: bool,
+    /// Where the kOps Cluster, its InstanceGroups and the Secret tenon-user-data are
+    #[arg(long, env, value_name = "NAMESPACE", default_value = "kube-system", value_parser = NonEmptyStringValueParser::new())]
+    pub instance_groups_namespace: String,
 
     /// A KWOK instance-types file for the simulated provider [default: the embedded EC2 catalog]
     #[arg(long, env, visible_alias = "catalog", value_name = "FILE", help_heading = KARPENTER)]

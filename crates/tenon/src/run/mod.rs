@@ -10,7 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 pub use flags::{Args, with_double_dashes};
 use tenon_api::{InputError, embedded_catalog, read_catalog};
 use tenon_control::{Control, Settings};
-use tenon_kube::{CloudLink, Cluster, Election, Options, RateLimit, Resource};
+use tenon_kube::{CloudLink, Cluster, Election, InstanceGroups, Options, RateLimit, Resource};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
@@ -89,6 +89,9 @@ fn options(args: &Args, class: Resource, cluster: &Cluster) -> Options {
         health_port: args.health_probe_port,
         metrics_port: args.metrics_port,
         fake_kubelet: args.fake_kubelet,
+        instance_groups: args
+            .instance_groups
+            .then(|| InstanceGroups { namespace: args.instance_groups_namespace.clone() }),
     }
 }
 
