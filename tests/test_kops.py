@@ -280,8 +280,9 @@ def test_pools_follow_their_groups_and_never_lose_nodes_by_it(site):
     site.add_pool()
     foreign = pool("general")["spec"]
     cluster.call("POST", f"{KOPS}/clusters", kops_cluster({"root-device": "/dev/xvda"}, DisableSubnetTags=True))
+    iam = {"profile": "arn:aws:iam::123456789012:instance-profile/nodes"}
     for name in ("web", "general", "bare"):
-        cluster.call("POST", GROUPS, group(name=name, securityGroupOverride="sg-1", machineType="m5.xlarge"))
+        cluster.call("POST", GROUPS, group(name=name, securityGroupOverride="sg-1", machineType="m5.xlarge", iam=iam))
     cluster.call("POST", GROUPS, group(name="refused", nodeLabels={"a": "b"}, taints=["-:NoSchedule"]))
     scripts = dict.fromkeys(["web", "general", "refused"], SCRIPT)
     cluster.call("POST", f"{SYSTEM}/secrets", {"metadata": {"name": "tenon-user-data"}, "stringData": scripts})
