@@ -25,6 +25,7 @@ from aws_rig.legacy import (
     OldSite,
     loose_crd,
     owned_by,
+    tag_list,
 )
 from aws_rig.site import CLASSES, TYPE, one_of, reason_of
 from live import CLAIMS, DAEMON_SETS, DEPLOYMENTS, NODES, PODS, POOLS, conditions, eventually, pod_spec, workload
@@ -258,3 +259,31 @@ def test_killed_after_every_write_it_moves_the_nodes_and_loses_nothing(old, imag
     assert [old.instances()[node][PROVISIONER_NAME] for node in (bare, busy)] == ["general", "batch"]
     assert old.live.items(CLAIMS) == [] and living(old) == before
     check_is_safe_to_stop(old)
+
+
+def test_kops_launch_templates_give_way_to_their_instance_groups(old, images, shared):
+    old.name, (stale, current, next_image) = "minimal.example.com", images
+    kinds = {"karpenter-nodes-default": "c5.large", "karpenter-nodes-single-machinetype": "t2.medium"}
+    old.cluster.kubectl("create", "-f", str(shared / "samples/legacy/v1alpha5-kops-launch-template.yaml"))
+    groups = old.folder / "groups.yaml"
+    groups.write_text(re.sub("image: .*", f"image: {current}", (shared / "samples/kops/in-v1alpha2.yaml").read_text()))
+    tags = {"KubernetesCluster": old.name, f"kubernetes.io/cluster/{old.name}": "owned", "Name": f"nodes.{old.name}"}
+    group = old.ec2.create_security_group(GroupName="nodes", Description="nodes")["GroupId"]
+    tags |= {f"kops.k8s.io/instance-group/{name}": "true" for name in kinds}
+    old.ec2.create_tags(Resources=[old.subnet, group], Tags=tag_list(tags))
+    old.iam.create_instance_profile(InstanceProfileName=f"nodes.{old.name}")
+    for name, provisioner in old.by_name(PROVISIONERS).items():
+        old.add_node(provisioner, stale, kinds[name], machine=f"{name}-a")
+        add_app(old, name)
+    old.live.await_running(2)
+    before, command = living(old), [f"--cluster-name={old.name}", "--leader-election-namespace=kube-system"]
+
+    status, output = old.migrate("--apply", *command)
+    assert status == 2 and "uses the launch template" in output and not old.live.items(POOLS), output
+    scripts = [f"--user-data={name}={shared}/samples/kops/userdata-{name}.txt" for name in kinds]
+    migrate_one_write_at_a_time(old, *command, "-f", str(groups), "--root-device=/dev/xvda", *scripts)
+    await_takeover(old, 2)
+    made = [item for path in (CLASSES, POOLS, CLAIMS) for item in old.live.items(path)]
+    assert len(made) == 6 and not any("k8s-addon" in item["metadata"].get("labels", {}) for item in made)
+    check_only_a_new_image_drifts(old, "karpenter-nodes-default", next_image)
+    assert living(old) == before
