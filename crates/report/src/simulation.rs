@@ -35,6 +35,7 @@ struct RunReport<'a> {
     evictions: u64,
     pending_at_end: i64,
     pods_started: usize,
+    pods_starved: usize,
     pod_wait_seconds: Waits,
     #[serde(skip_serializing_if = "Option::is_none")]
     node_groups: Option<Vec<GroupReport<'a>>>,
@@ -139,6 +140,7 @@ impl<'a> RunReport<'a> {
             evictions: run.ledger.evictions,
             pending_at_end: run.ledger.gauge.pending,
             pods_started: run.ledger.waits.len(),
+            pods_starved: run.ledger.starved.len(),
             pod_wait_seconds: Waits::of(run),
             node_groups: run.node_groups.as_ref().map(|groups| groups.iter().map(GroupReport::new).collect()),
             nodes: run.ledger.leases.iter().map(|lease| NodeReport::new(lease, run.start)).collect(),

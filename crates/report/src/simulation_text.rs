@@ -31,7 +31,8 @@ fn side_by_side(runs: &[Run]) -> String {
             format!("{:.4}", run.ledger.gauge.cost.dollars()),
         ];
         let counts = [run.ledger.evictions.to_string(), run.ledger.gauge.pending.to_string()];
-        [title(run)].into_iter().chain(costs).chain([p50, p99, max].map(span)).chain(counts).collect()
+        let waits = [p50, p99, max].map(|wait| if run.ledger.waits.is_empty() { "-".into() } else { span(wait) });
+        [title(run)].into_iter().chain(costs).chain(waits).chain(counts).collect()
     };
     let headings = ["RUN", "COST", "CHANGE", "END $/HOUR", "WAIT P50", "P99", "MAX", "EVICTIONS", "PENDING"];
     let has_model = runs.iter().any(|run| run.node_groups.is_some());

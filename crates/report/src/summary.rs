@@ -10,7 +10,7 @@ use tenon_sim::{Lease, Run};
 use crate::text::{counted, dollars};
 
 pub(crate) const MODEL_NOTE: &str =
-    "Cluster Autoscaler's figures come from a model of version 1.36 with default flags, not from the program itself.";
+    "Cluster Autoscaler's figures come from a model of version 1.36, not from the program itself.";
 
 /// In seconds. All zero if no pod started.
 #[derive(Serialize)]
@@ -96,14 +96,15 @@ pub(crate) fn relative_cost(run: &Run, first: &Run) -> Option<String> {
     (!std::ptr::eq(run, first) && base > 0.0).then(|| format!("{:+.1}%", 100.0 * (own / base - 1.0)))
 }
 
-/// Sentences: the first run's cost against the baseline's or the cheapest other's, then any that left pods pending.
+/// Sentences: the first run's cost against the baseline's or the cheapest other's, then any that left pods out.
 pub(crate) fn verdict(runs: &[Run]) -> Vec<String> {
     let Some((first, others)) = runs.split_first() else { return Vec::new() };
     let cost = |run: &Run| cost_of(run, &run.ledger.leases);
     let cheapest = others.iter().min_by(|a, b| cost(a).total_cmp(&cost(b)));
     let rival = others.iter().find(|run| run.node_groups.is_some()).or(cheapest);
     // A run that leaves more pods out has not done the same work.
-    let rival = rival.filter(|rival| cost(rival) > 0.0 && rival.ledger.gauge.pending == first.ledger.gauge.pending);
+    let left_out = |run: &Run| (run.ledger.gauge.pending, run.ledger.starved.len());
+    let rival = rival.filter(|rival| cost(rival) > 0.0 && left_out(rival) == left_out(first));
     let comparison = rival.map(|rival| match (100.0 * (cost(first) / cost(rival) - 1.0)).round() {
         0.0 => format!(", about the same as {}", title(rival)),
         less @ ..0.0 => format!(", {}% less than {}", -less, title(rival)),
@@ -115,7 +116,12 @@ pub(crate) fn verdict(runs: &[Run]) -> Vec<String> {
         let pods = counted(run.ledger.gauge.pending as usize, "pod");
         format!("{} left {pods} pending at the end, which its cost does not cover.", title(run))
     });
-    [headline].into_iter().chain(unfinished).collect()
+    let starving = runs.iter().filter_map(|run| {
+        let (pods, longest) =
+            (counted(run.ledger.starved.len(), "pod"), span(seconds(*run.ledger.starved.iter().max()?)));
+        Some(format!("{} never started {pods}, deleted after waiting up to {longest}.", title(run)))
+    });
+    [headline].into_iter().chain(unfinished).chain(starving).collect()
 }
 
 /// A time in its two largest units, such as `45s`, `3m 5s` or `149d 8h`.

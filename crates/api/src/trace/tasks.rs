@@ -183,6 +183,13 @@ impl Layout {
                 continue;
             };
             let amount = Resources::amount(resource, row.quantity(column)?);
+            if resource == "memory" && column.unit.is_empty() && (1..1 << 20).contains(&amount) {
+                return Err(row.invalid(
+                    column,
+                    "less than 1Mi",
+                    "add a unit such as Mi, or name the column memory_mib",
+                ));
+            }
             if amount > 0 {
                 requests.set(resource, amount);
             }

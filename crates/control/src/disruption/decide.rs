@@ -231,10 +231,8 @@ impl Control {
             }
             Answer::Moves { moves, considered } if moves.is_empty() => {
                 for (node, is_surcharged) in considered {
-                    let message = match is_surcharged {
-                        true => "No move saves enough to evict its young Jobs, or pods that were often moved".into(),
-                        false => format!("No move that removes it pays; `tenon explain node {node}` says why"),
-                    };
+                    let extra = if is_surcharged { " (young Jobs and often moved pods count extra)" } else { "" };
+                    let message = format!("No move that removes it pays{extra}; `tenon explain node {node}` says why");
                     self.tell_of(&node, "Unconsolidatable", &message, REPEAT_AFTER);
                 }
             }

@@ -22,6 +22,8 @@ pub struct Standing {
     pub price: Option<HourlyPrice>,
     /// The weight of its reschedulable pods' evictions.
     pub evictions: f64,
+    /// The part of the price that its pods use, in dollars an hour.
+    pub used_price: f64,
     /// See [`super::Candidate::surcharge`].
     pub surcharge: f64,
     /// The pods to move, each with its group. `None` unless the host is a candidate.
@@ -98,12 +100,13 @@ impl<'a> Bench<'a> {
         // Pods whose node has gone are not this review's concern.
         fleet.left.fill(0);
         let mut totals: FxHashMap<&str, Totals> = FxHashMap::default();
-        for ((host, standing), requests) in setting.hosts.iter().zip(&standings).zip(&requests) {
+        for ((host, standing), requests) in setting.hosts.iter().zip(&mut standings).zip(&requests) {
             let shares = requests.iter().map(|(name, amount)| amount as f64 / host.allocatable.get(name).max(1) as f64);
             let (price, used) = (standing.price.unwrap_or_default().dollars(), shares.fold(0.0, f64::max).min(1.0));
             let total = totals.entry(host.labels.get(keys::NODE_POOL).unwrap_or_default()).or_default();
             total.price += price;
-            total.used_price += price * used;
+            standing.used_price = price * used;
+            total.used_price += standing.used_price;
             total.weight += 1.0 + standing.evictions;
         }
         Self { review, fleet, standings, terms: review.terms.clone(), totals, by_name }

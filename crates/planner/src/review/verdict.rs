@@ -9,6 +9,8 @@ use super::trial::{Bench, Totals, Trial};
 const EVICTION_SHARE: f64 = 0.08;
 /// But a share of the removed nodes' own price is always enough: a node full of tiny pods is not stuck.
 const AMPLE_SAVING: f64 = 0.25;
+/// In multiples of what the node's own pods cost, so that a stream of small Jobs cannot keep a large node.
+const MOST_SURCHARGE: f64 = 4.0;
 /// Old and new nodes overlap for about five minutes, which the saving must repay within eight hours.
 const OVERLAP_SHARE: f64 = 0.01;
 const LEAST_BALANCED_SCORE: f64 = 0.5;
@@ -23,7 +25,7 @@ pub fn toll(bench: &Bench, host: usize) -> f64 {
     let usual = (EVICTION_SHARE * standing.evictions * used_price / weight).min(own);
     let is_balanced = bench.terms.get(pool).is_some_and(|terms| terms.balanced);
     let toll = if is_balanced { LEAST_BALANCED_SCORE * (1.0 + standing.evictions) * price / weight } else { usual };
-    toll + standing.surcharge * used_price / weight
+    toll + (standing.surcharge * used_price / weight).min(MOST_SURCHARGE * standing.used_price)
 }
 
 /// What the move saves beyond its tolls, in dollars an hour. It may be negative.

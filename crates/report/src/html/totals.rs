@@ -72,7 +72,7 @@ pub(super) fn waiting(entries: &[Entry<'_>]) -> Html {
         for wait in &run.ledger.waits {
             counts[WAIT_BINS.partition_point(|(bound, _)| *bound <= seconds(*wait))] += 1;
         }
-        let pending = run.ledger.gauge.pending as usize;
+        let pending = run.ledger.gauge.pending as usize + run.ledger.starved.len();
         let total = (run.ledger.waits.len() + pending).max(1) as f64;
         let bins = WAIT_BINS.iter().map(|(_, name)| *name).zip(counts).chain([("not started", pending)]);
         let rows = bins.map(|(name, count)| {

@@ -12,6 +12,9 @@ use tenon_model::{
 use super::series::Series;
 use super::store::{Delta, Store};
 
+/// A pod that is deleted sooner may only have been waiting for a node to boot.
+const STARVED_AFTER: SignedDuration = SignedDuration::from_mins(5);
+
 /// One machine, from launch to termination. One that was given as a Node counts from when it was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lease {
@@ -47,6 +50,8 @@ pub struct Ledger {
     pub leases: Vec<Lease>,
     /// From creation to running, for each pod that has started. DaemonSets' pods are left out, here and below.
     pub waits: Vec<SignedDuration>,
+    /// How long each pod had waited that was deleted while pending, if that was five minutes or more.
+    pub starved: Vec<SignedDuration>,
     pub evictions: u64,
     pub gauge: Gauge,
     pub series: Series,
@@ -95,8 +100,8 @@ impl Gauge {
 
 impl Ledger {
     pub(super) fn new(catalog: Arc<Catalog>, start: Timestamp) -> Self {
-        let (leases, waits, gauge, by_id) = Default::default();
-        Self { leases, waits, evictions: 0, gauge, series: Series::new(start), catalog, by_id }
+        let (leases, waits, starved, gauge, by_id) = Default::default();
+        Self { leases, waits, starved, evictions: 0, gauge, series: Series::new(start), catalog, by_id }
     }
 
     /// To be called before the clock moves to `time`.
@@ -115,6 +120,10 @@ impl Ledger {
             Object::Pod(pod) if pod.status.phase == PodPhase::Running && !pod.is_daemon() => {
                 let waited = delta.pod_before().filter(|before| before.status.phase == PodPhase::Pending);
                 self.waits.extend(waited.and_then(|pod| pod.meta.created).map(|created| now.duration_since(created)));
+            }
+            Object::Pod(pod) if !pod.is_daemon() && !(delta.exists && Gauge::is_pending(pod)) => {
+                let since = delta.pod_before().filter(|before| Gauge::is_pending(before)).and(pod.meta.created);
+                self.starved.extend(since.map(|at| now.duration_since(at)).filter(|wait| *wait >= STARVED_AFTER));
             }
             _ => {}
         }

@@ -119,3 +119,35 @@ fn a_page_that_cannot_be_written_is_refused_before_the_run() {
         assert!(outcome.status == Some(2) && outcome.stderr.contains(path), "{outcome:?}");
     }
 }
+
+fn pool_of(name: &str, instance_type: &str, replicas: Option<u32>) -> Value {
+    let class = json!({"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"});
+    let requirements =
+        json!([{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [instance_type]}]);
+    let spec =
+        json!({"replicas": replicas, "template": {"spec": {"nodeClassRef": class, "requirements": requirements}}});
+    json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec})
+}
+
+fn in_two_hours(pool: &Value, events: &str) -> String {
+    let scenario = "apiVersion: tenon.dev/v1alpha1\nkind: Scenario\nmetadata: {name: s}";
+    with_web(&format!("{pool}\n---\n{scenario}\nspec: {{duration: 2h, events: [{events}]}}\n"))
+}
+
+#[test]
+fn both_sides_refill_a_static_pool() {
+    let input = in_two_hours(&pool_of("fixed", "m5.2xlarge", Some(3)), "{at: 10m, failNodes: {}}");
+    for run in items(&compare("-o json", &input).json()["runs"]) {
+        let ends = column(&run["nodes"], "terminatedAt");
+        assert!(ends.len() > 3 && ends.iter().filter(|end| end.is_null()).count() == 3, "{ends:?}");
+    }
+}
+
+#[test]
+fn pods_that_are_deleted_after_waiting_in_vain_are_reported() {
+    let events = "{at: 0s, unavailable: {instanceTypes: [m5.*]}}, {at: 1h, scale: {name: web, replicas: 0}}";
+    let input = in_two_hours(&pool_of("general", "m5.2xlarge", None), events);
+    assert_eq!(column(&compare("-o json", &input).json()["runs"], "podsStarved"), [7, 7]);
+    let text = compare("", &input).stdout;
+    assert!(text.contains("Tenon never started 7 pods, deleted after waiting up to 1h."), "{text}");
+}

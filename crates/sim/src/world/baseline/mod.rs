@@ -137,7 +137,7 @@ impl Baseline {
 
     fn scan(&mut self, around: &mut Surroundings<'_>, scheduler: &mut Scheduler) {
         self.scans.remove(&around.env.now());
-        self.start_groups(around);
+        self.fill_groups(around);
         self.abandon_late_machines(around);
         let mut sandbox = Sandbox::new(scheduler, &around.env.store);
         let unplaced = self.place_pending(&mut sandbox);

@@ -105,11 +105,13 @@ impl Baseline {
         true
     }
 
-    pub(super) fn start_groups(&mut self, around: &mut Surroundings<'_>) {
+    /// The cloud's part: it starts a group at its desired size, and replaces what it loses below its minimum.
+    pub(super) fn fill_groups(&mut self, around: &mut Surroundings<'_>) {
         for index in 0..self.groups.len() {
             let group = &mut self.groups[index];
-            if !std::mem::replace(&mut group.started, true) && group.spec.desired > 0 {
-                let missing = group.spec.desired.saturating_sub(self.sizes()[index]);
+            let size = if std::mem::replace(&mut group.started, true) { group.spec.min } else { group.spec.desired };
+            if size > 0 && group.backoff.is_none_or(|backoff| backoff.end() <= around.env.now()) {
+                let missing = size.saturating_sub(self.sizes()[index]);
                 self.grow(around, index, missing as usize, "to reach its desired size");
             }
         }

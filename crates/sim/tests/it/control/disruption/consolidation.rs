@@ -208,11 +208,21 @@ fn a_workload_that_keeps_being_moved_is_left_alone_until_the_churn_is_long_past(
 
 #[test]
 fn a_young_job_is_given_time_to_end_before_it_is_moved() {
-    let job = Workload { kind: WorkloadKind::Job, ..deployment("batch", 1, shape(1000)) };
+    let job = Workload { kind: WorkloadKind::Job, ..deployment("batch", 1, shape(2000)) };
     let mut world = running(cluster(of_types(&["large"])), job);
     consolidate(&mut world, |_| {});
     assert_eq!(peak(&mut world, mins(2), disrupted), 0);
     assert!(events(&world, "Unconsolidatable")[0].contains("young Jobs"));
     world.run_for(mins(60));
     assert_eq!(instance_types(&world), ["small"]);
+}
+
+#[test]
+fn a_young_job_does_not_keep_a_node_that_it_hardly_uses() {
+    let job = Workload { kind: WorkloadKind::Job, ..deployment("batch", 1, shape(100)) };
+    let mut world = running(cluster(of_types(&["large"])), deployment("big", 1, shape(8000)));
+    world = running(world, job);
+    consolidate(&mut world, |_| {});
+    world.run_for(mins(3));
+    assert_eq!(instance_types(&world), ["large", "small"]);
 }
