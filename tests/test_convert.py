@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+import yaml
 
 from cluster import Cluster
 
@@ -133,3 +134,35 @@ def test_launch_template_sample_with_its_templates(api_server, tenon, shared):
     assert set(new) == {(kind, group) for kind in ("EC2NodeClass", "NodePool") for group in GROUPS}
     assert new["EC2NodeClass", GROUPS[0]]["spec"]["kubelet"]["maxPods"] == 50
     assert not any("labels" in one["metadata"] for one in new.values())
+
+
+def test_launch_template_sample_with_its_instance_groups(api_server, tenon, shared):
+    kops = shared / "samples/kops"
+    args = ["-f", shared / "samples" / LAUNCH_TEMPLATE_SAMPLE, "-f", kops / "in-v1alpha2.yaml"]
+    args += ["--root-device=/dev/xvda", *(f"--user-data={group}={kops}/userdata-{group}.txt" for group in GROUPS)]
+    new = stored(api_server, tenon, *args)
+    assert set(new) == {(kind, group) for kind in ("EC2NodeClass", "NodePool") for group in GROUPS}
+    expected = yaml.safe_load_all((kops / "expected.yaml").read_text())
+    for of_kops in (one for one in expected if one["kind"] == "EC2NodeClass"):
+        group = of_kops["metadata"]["name"]
+        node_class, pool = new["EC2NodeClass", group]["spec"], new["NodePool", group]["spec"]
+        # kOps tagged the subnets differently then, so the old selector stays.
+        assert set(node_class["subnetSelectorTerms"][0]["tags"].values()) == {"*"}
+        del of_kops["spec"]["subnetSelectorTerms"]
+        of_kops["spec"]["userData"] += "\n"  # as in the sample files
+        assert {field: node_class[field] for field in of_kops["spec"]} == of_kops["spec"]
+        # The Provisioner decides, not the group, whose minSize would make the pool static.
+        assert "replicas" not in pool
+        assert pool["template"]["spec"]["requirements"][0]["values"] == ["spot", "on-demand"]
+
+
+def test_plan_takes_the_launch_template_sample_and_instance_groups_without_user_data(tenon, shared):
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{"name": "app"}]}}
+    for samples in (
+        [LAUNCH_TEMPLATE_SAMPLE],
+        ["kops/in-v1alpha2.yaml"],
+        [LAUNCH_TEMPLATE_SAMPLE, "kops/in-v1alpha2.yaml"],
+    ):
+        command = [tenon, "plan", "-o", "json", "-f", "-", *(f"--filename={shared}/samples/{one}" for one in samples)]
+        plan = json.loads(subprocess.check_output(command, input=json.dumps(pod), text=True))
+        assert [node["nodePool"] in GROUPS for node in plan["nodes"] if node["pods"]] == [True], samples
