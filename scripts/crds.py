@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from crd_aws import ec2_node_class
+from crd_legacy import kaito_node_class, machine, node_claim_in_both_versions
 from crd_schema import (
     AGE,
     NAME,
@@ -30,6 +31,7 @@ from crd_schema import (
 )
 
 OUTPUT = Path(__file__).resolve().parent.parent / "crates/api/crds"
+LEGACY_OUTPUT = OUTPUT.with_name("legacy-crds")
 
 
 NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)"
@@ -331,15 +333,24 @@ class Dumper(yaml.SafeDumper):
         return True
 
 
-def files() -> dict[str, str]:
+def render(*definitions: Schema) -> dict[str, str]:
     """The text of each file, by name."""
     return {
         f"{crd['spec']['names']['plural']}.yaml": "# Written by scripts/crds.py.\n"
         + yaml.dump(crd, Dumper=Dumper, sort_keys=False, width=120)
-        for crd in (node_pool(), node_claim(), node_overlay(), capacity_buffer(), kwok_node_class(), ec2_node_class())
+        for crd in definitions
     }
 
 
+def files() -> dict[str, str]:
+    return render(node_pool(), node_claim(), node_overlay(), capacity_buffer(), kwok_node_class(), ec2_node_class())
+
+
+def legacy_files() -> dict[str, str]:
+    return render(node_claim_in_both_versions(node_claim()), machine(node_claim()), kaito_node_class())
+
+
 if __name__ == "__main__":
-    for name, content in files().items():
-        (OUTPUT / name).write_text(content)
+    for folder, written in [(OUTPUT, files()), (LEGACY_OUTPUT, legacy_files())]:
+        for name, content in written.items():
+            (folder / name).write_text(content)

@@ -115,6 +115,7 @@ def upstream(shared, api_server):
 
 def test_committed_crds_are_what_the_script_writes():
     assert {path.name: path.read_text() for path in CRDS.iterdir()} == crds.files()
+    assert {path.name: path.read_text() for path in crds.LEGACY_OUTPUT.iterdir()} == crds.legacy_files()
 
 
 @pytest.mark.parametrize("kind", RULES)

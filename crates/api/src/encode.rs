@@ -32,7 +32,7 @@ pub fn claim(claim: &NodeClaim) -> Value {
             "nodeName": status.node_name,
             "capacity": resources(&status.capacity),
             "allocatable": resources(&status.allocatable),
-            "conditions": conditions(&status.conditions),
+            "conditions": conditions(&crate::legacy_claim::stored_conditions(claim)),
             "lastPodEventTime": status.last_pod_event.map(time),
         },
     }))

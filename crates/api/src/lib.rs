@@ -10,6 +10,7 @@ mod document;
 pub mod ec2;
 pub mod encode;
 mod error;
+mod legacy_claim;
 mod limits;
 mod manifests;
 mod scenario;

@@ -34,6 +34,12 @@ pub fn tag_specifications(resources: &[&str], tags: &Tags) -> Json {
     resources.iter().map(|resource| json!({"ResourceType": resource, "Tag": tag_list(tags)})).collect()
 }
 
+/// A Machine of Kaito's names no pool, and an instance needs the tag to count as the cluster's.
+pub fn pool_tag(claim: &tenon_model::NodeClaim) -> &str {
+    let otherwise = if tenon_model::kaito::is_claim(&claim.meta) { tenon_model::kaito::POOL } else { "" };
+    claim.pool().unwrap_or(otherwise)
+}
+
 pub fn provider_id(zone: &str, instance: &str) -> tenon_model::Name {
     format!("aws:///{zone}/{instance}").into()
 }

@@ -124,7 +124,12 @@ impl State {
 
     /// The claims that name an EC2NodeClass.
     pub fn own_claims(&self) -> impl Iterator<Item = &Arc<NodeClaim>> {
-        self.claims.all().filter(|claim| *claim.spec.class.kind == *tenon_api::ec2::KIND)
+        use tenon_api::ec2::KIND;
+        // A claim without a group is an old Karpenter's, unless Tenon has taken it from Kaito.
+        self.claims.all().filter(|claim| {
+            (*claim.spec.class.kind == *KIND && !claim.spec.class.group.is_empty())
+                || claim.meta.labels.get(tenon_model::kaito::SERVED_BY) == Some(KIND)
+        })
     }
 
     pub fn claim_of(&self, instance: &str) -> Option<&Arc<NodeClaim>> {

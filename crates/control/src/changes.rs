@@ -84,6 +84,7 @@ impl Control {
             Object::NodePool(pool) => self.pool_changed(pool, &Sides::of(delta)),
             Object::NodeClass(_) => {
                 self.wake_pools();
+                self.wake_kept_claims();
                 self.hasten_disruption();
                 self.reconsider_unplaced();
             }

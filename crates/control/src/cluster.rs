@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tenon_model::{
     DaemonSet, Kind, Name, Node, NodeClaim, NodeClass, NodePool, Object, ObjectKey, Pod, VolumeAttachment, Workload,
-    WorkloadKind, keys,
+    WorkloadKind, kaito, keys,
 };
 
 use crate::store::{Delta, Store};
@@ -113,7 +113,7 @@ impl Cluster {
         self.attachments_by_node.update(delta, |attachment: &VolumeAttachment| Some(&attachment.node));
         self.nodes_by_instance.update(delta, |node: &Node| node.provider_id.as_ref());
         self.claims_by_instance.update(delta, |claim: &NodeClaim| claim.status.provider_id.as_ref());
-        self.claims_by_pool.update(delta, |claim: &NodeClaim| claim.meta.labels.get_name(keys::NODE_POOL));
+        self.claims_by_pool.update(delta, pool_name);
     }
 
     pub fn get<T: Stored>(&self, key: &ObjectKey) -> Option<&Arc<T>> {
@@ -152,7 +152,7 @@ impl Cluster {
     }
 
     pub fn pool_of(&self, claim: &NodeClaim) -> Option<&Arc<NodePool>> {
-        self.pool(claim.meta.labels.get_name(keys::NODE_POOL)?)
+        self.pool(pool_name(claim)?)
     }
 
     /// Only kinds that are watched are found.
@@ -225,6 +225,11 @@ impl Cluster {
     fn pair_at(&self, provider_id: Option<&str>) -> Option<(&Arc<NodeClaim>, &Arc<Node>)> {
         only(self.claims_at(provider_id)).zip(only(self.nodes_at(provider_id)))
     }
+}
+
+/// Kaito's claims belong to no pool, even if someone has made one with the name that they give.
+fn pool_name(claim: &NodeClaim) -> Option<&Name> {
+    claim.meta.labels.get_name(keys::NODE_POOL).filter(|_| !kaito::is_claim(&claim.meta))
 }
 
 fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {

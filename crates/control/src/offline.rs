@@ -82,5 +82,6 @@ fn stand_in(name: &Name, node: &PlannedNode) -> NodeClaim {
         spec: ClaimSpec { requirements: Vec::new(), ..node.pool.template.spec.clone() },
         requests: Resources::default(),
         status: ClaimStatus { capacity, allocatable, ..ClaimStatus::default() },
+        ..NodeClaim::default()
     }
 }

@@ -1,5 +1,10 @@
-use tenon_model::{ClassRef, ConditionStatus, DefaultSpread, Kind, Labels, Name, SignedDuration};
+use tenon_model::{
+    ClassRef, ConditionStatus, DefaultSpread, Kind, Labels, Name, NodeClaim, NodePool, NodeTemplate, SignedDuration,
+    kaito,
+};
 use tenon_planner::Options;
+
+use crate::lifecycle::has_finalizer;
 
 /// How pods get to the nodes that were planned for them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,6 +53,11 @@ pub struct Settings {
     /// The API group of the provider's node class. Pools and claims that name another are left alone.
     pub class_group: Name,
     pub class_kind: Name,
+    /// Serve only those of Kaito's claims that a Karpenter for the same provider ignores: the ones that do not name its
+    /// class by group and kind. No pod is provisioned for, and no pool, other claim or other node is touched.
+    pub kaito_only: bool,
+    /// Serve Kaito's claims and pools even if they name another provider's class.
+    pub kaito_any_class: bool,
     /// A batch of pending pods closes when none has joined for this long...
     pub batch_idle: SignedDuration,
     /// ...or this long after it opened.
@@ -72,6 +82,8 @@ impl Settings {
         Self {
             class_group: class_group.into(),
             class_kind: class_kind.into(),
+            kaito_only: false,
+            kaito_any_class: false,
             batch_idle: SignedDuration::from_secs(1),
             batch_max: SignedDuration::from_secs(10),
             placement: Placement::default(),
@@ -83,14 +95,61 @@ impl Settings {
         }
     }
 
-    pub(crate) fn serves(&self, class: &ClassRef) -> bool {
+    pub(crate) fn is_own(&self, class: &ClassRef) -> bool {
         class.group == self.class_group && class.kind == self.class_kind
+    }
+
+    /// The provider's class of the same name.
+    pub(crate) fn own_class(&self, class: &ClassRef) -> ClassRef {
+        ClassRef { group: self.class_group.clone(), kind: self.class_kind.clone(), name: class.name.clone() }
+    }
+
+    /// Whether a claim that Kaito has just created with this class is for this provider.
+    pub(crate) fn takes_from_kaito(&self, class: &ClassRef) -> bool {
+        if self.is_own(class) {
+            return !self.kaito_only;
+        }
+        self.kaito_any_class
+            || *class.kind == *kaito::CLASS_KIND
+            || (class.group.is_empty() && (class.kind.is_empty() || class.kind == self.class_kind))
+    }
+
+    pub(crate) fn serves(&self, claim: &NodeClaim) -> bool {
+        let NodeClaim { meta, spec, status, .. } = claim;
+        if self.is_own(&spec.class) {
+            return !self.kaito_only;
+        }
+        // The class does not tell whose it is, so it is the first provisioner's to take it.
+        let is_untaken =
+            !has_finalizer(meta) && status.provider_id.is_none() && !meta.labels.contains(kaito::SERVED_BY);
+        self.has_taken(&meta.labels) || (is_untaken && kaito::is_claim(meta) && self.takes_from_kaito(&spec.class))
+    }
+
+    pub(crate) fn serves_pool(&self, pool: &NodePool) -> bool {
+        let NodeTemplate { spec, labels, .. } = &pool.template;
+        !self.kaito_only && (self.is_own(&spec.class) || (self.kaito_any_class && kaito::is_pooled(labels)))
+    }
+
+    /// Kaito's pools need no gate: a Workspace would wait for ever, and not say why.
+    pub(crate) fn allows_static(&self, pool: &NodePool) -> bool {
+        self.gates.static_capacity || kaito::is_pooled(&pool.template.labels)
     }
 
     /// Whether a node with these labels is one of the provider's.
     pub(crate) fn manages(&self, node: &Labels) -> bool {
-        let class = ClassRef { group: self.class_group.clone(), kind: self.class_kind.clone(), name: Name::default() };
-        node.contains(&class.label_key())
+        self.has_taken(node) || (!self.kaito_only && node.contains(&self.own_class(&ClassRef::default()).label_key()))
+    }
+
+    /// The labels that make a claim of this class, and its node, the provider's.
+    pub(crate) fn marks(&self, class: &ClassRef) -> Labels {
+        // The Karpenter next door would take a node with the class's label for its own.
+        let of_class = (!self.kaito_only).then(|| (self.own_class(class).label_key(), class.name.clone()));
+        let taken = (!self.is_own(class)).then(|| (kaito::SERVED_BY.into(), self.class_kind.clone()));
+        of_class.into_iter().chain(taken).collect()
+    }
+
+    fn has_taken(&self, labels: &Labels) -> bool {
+        labels.get_name(kaito::SERVED_BY) == Some(&self.class_kind)
     }
 
     pub(crate) fn watched_kinds(&self) -> Vec<Kind> {

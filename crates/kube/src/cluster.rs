@@ -1,7 +1,7 @@
 //! Requests to the API server, as JSON text.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::AsyncBufRead;
@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::claims::Routes;
 use crate::error::describe;
 use crate::resource::escape;
 use crate::{Error, Resource};
@@ -35,6 +36,7 @@ pub struct Cluster {
     client: Client,
     server: String,
     root_certificates: Arc<[Vec<u8>]>,
+    pub(crate) routes: Arc<Mutex<Routes>>,
 }
 
 /// A request that did not succeed.
@@ -104,7 +106,7 @@ impl Cluster {
         let server = config.cluster_url.to_string();
         let root_certificates = config.root_cert.clone().unwrap_or_default().into();
         let client = Client::try_from(config).map_err(|error| Error::Configuration(describe(&error)))?;
-        let cluster = Self { client, server, root_certificates };
+        let cluster = Self { client, server, root_certificates, routes: Arc::default() };
         let server = cluster.server.clone();
         match within(CONNECT_TIMEOUT, cluster.get::<Value>("/version")).await {
             Ok(_) => Ok(cluster),

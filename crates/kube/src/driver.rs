@@ -12,13 +12,14 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use crate::claims::ClaimWatch;
 use crate::cloud::FromCloud;
 use crate::decode::{Reader, SharedDecoder};
 use crate::outbox::{Lane, Outbox};
 use crate::probes::Status;
 use crate::watch::Watch;
 use crate::write::{Writer, Written};
-use crate::{CloudLink, Cluster, Error, Options, ToCloud, fake_kubelet, notice};
+use crate::{CloudLink, Cluster, Error, Options, Resource, ToCloud, fake_kubelet, notice};
 
 /// Each request in flight holds a connection.
 const MAX_IN_FLIGHT: usize = 24;
@@ -67,10 +68,18 @@ impl Driver {
         let (sender, changes) = mpsc::channel(MAX_QUEUED_CHANGES);
         let (complain, notices) = mpsc::channel(MAX_QUEUED_EVENTS);
         for &kind in control.watched_kinds() {
-            let resource = crate::Resource::of(kind, options.class);
-            let reader = Reader::new(kind, decoder.clone());
-            let (cluster, changes, notices) = (cluster.clone(), sender.clone(), complain.clone());
-            services.spawn(Watch { cluster, kind, resource, reader, changes, notices }.run());
+            let watch = |resource| {
+                let reader = Reader::new(kind, decoder.clone());
+                let (cluster, changes, notices) = (cluster.clone(), sender.clone(), complain.clone());
+                Watch { cluster, kind, resource, reader, changes, notices }
+            };
+            let own = watch(Resource::of(kind, options.class));
+            match kind {
+                Kind::NodeClaim => {
+                    services.spawn(ClaimWatch { node_claims: own, machines: watch(Resource::MACHINE) }.run())
+                }
+                _ => services.spawn(own.run()),
+            };
         }
         let (to_cloud, incoming) = mpsc::unbounded_channel();
         let (outgoing, from_cloud) = mpsc::unbounded_channel();

@@ -4,6 +4,7 @@
 //! changes that the watches see, and hands their effects to the API server, the planner and the cloud provider.
 //! A provider runs beside that task, at the far end of a [`CloudLink`].
 
+mod claims;
 mod cloud;
 mod cluster;
 mod decode;

@@ -42,7 +42,7 @@ pub(crate) fn log(notice: &Notice, class: Resource) {
 /// Events are a courtesy: one that fails is logged and not sent again.
 pub(crate) async fn publish(cluster: &Cluster, notice: &Notice, class: Resource) {
     let (Some(object), Some(reason)) = (&notice.object, notice.event) else { return };
-    let about = (Resource::of(object.kind, class), &object.key, json!(object.uid));
+    let about = (cluster.locate(Resource::of(object.kind, class), &object.uid), &object.key, json!(object.uid));
     post_event(cluster, about, notice.severity, reason, &notice.message).await;
 }
 

@@ -27,12 +27,12 @@ impl Cluster {
     /// Merges `metadata` into that of the object. Fails if the name has another UID by now.
     pub async fn patch_metadata(&self, resource: Resource, object: &Meta, mut metadata: Value) -> Result<(), String> {
         metadata["uid"] = json!(object.uid);
-        self.merge(&resource.object(&object.key()), json!({"metadata": metadata})).await
+        self.merge(&self.locate(resource, &object.uid).object(&object.key()), json!({"metadata": metadata})).await
     }
 
     /// Merges `status` into that of the object.
     pub async fn patch_status(&self, resource: Resource, object: &Meta, status: &Value) -> Result<(), String> {
-        let path = format!("{}/status", resource.object(&object.key()));
+        let path = format!("{}/status", self.locate(resource, &object.uid).object(&object.key()));
         self.merge(&path, json!({"metadata": {"uid": object.uid}, "status": status})).await
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tenon_model::{Kind, ObjectKey};
+use tenon_model::{ClaimApi, Kind, ObjectKey, kaito};
 
 /// A collection of objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,9 @@ impl Resource {
     /// The node class of the AWS provider.
     pub const EC2_NODE_CLASS: Self = Self::new("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses");
     pub const NODE_CLAIM: Self = Self::new("karpenter.sh/v1", "NodeClaim", "nodeclaims");
+    pub(crate) const BETA_NODE_CLAIM: Self = Self::new(ClaimApi::V1Beta1.api_version(), "NodeClaim", "nodeclaims");
+    pub(crate) const MACHINE: Self = Self::new(ClaimApi::Machine.api_version(), "Machine", "machines");
+    pub(crate) const KAITO_CLASS: Self = Self::new("kaito.sh/v1alpha1", kaito::CLASS_KIND, "kaitonodeclasses");
     pub(crate) const EVENT: Self = Self::new("v1", "Event", "events");
     pub const LEASE: Self = Self::new("coordination.k8s.io/v1", "Lease", "leases");
     pub const NODE: Self = Self::new("v1", "Node", "nodes");
@@ -79,6 +82,11 @@ impl Resource {
         } else {
             format!("/{root}/{api_version}/namespaces/{}/{plural}", escape(namespace))
         }
+    }
+
+    /// The cheapest list there is: from the server's cache, however stale, and of nothing.
+    pub(crate) fn empty_list(&self) -> String {
+        format!("{}?resourceVersion=0&fieldSelector=metadata.name%3D-", self.collection(""))
     }
 
     pub(crate) fn object(&self, key: &ObjectKey) -> String {

@@ -86,11 +86,11 @@ pub async fn run<F: Future<Output = ()> + Send + 'static>(
 /// Fails at the start for what no retry would mend: a missing CRD or permission.
 async fn check_access(cluster: &Cluster, resource: Resource, is_optional: bool) -> Result<(), Error> {
     let deadline = Instant::now() + CRD_PATIENCE;
-    // The cheapest list there is: from the server's cache, however stale, and of nothing.
-    let path = format!("{}?resourceVersion=0&fieldSelector=metadata.name%3D-", resource.collection(""));
-    while let Err(failure) = cluster.get::<IgnoredAny>(&path).await {
+    let list = async |resource: Resource| cluster.get::<IgnoredAny>(&resource.empty_list()).await;
+    while let Err(failure) = list(resource).await {
         match failure.code {
             Some(404) if is_optional => break,
+            Some(404) if resource == Resource::NODE_CLAIM && list(Resource::BETA_NODE_CLAIM).await.is_ok() => break,
             Some(404) if Instant::now() < deadline => sleep(CRD_PATIENCE / 10).await,
             Some(401 | 403 | 404) => return Err(cluster.list_error(resource, failure)),
             // The server is busy or starting, and the watch will keep trying.

@@ -7,10 +7,11 @@ use futures::AsyncBufReadExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tenon_control::protocol::{Change, Notice};
-use tenon_model::Kind;
+use tenon_model::{Kind, Object};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
+use crate::claims::Sight;
 use crate::cluster::{Failure, PageMeta, within};
 use crate::decode::Reader;
 use crate::resource::escape;
@@ -19,7 +20,7 @@ use crate::{Cluster, Resource};
 /// The API server ends a watch after this long. One that stays silent for longer has lost its connection.
 const WATCH_SECONDS: u64 = 120;
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS + 10);
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
+pub(crate) const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// How often to look for the CRD of an optional kind.
 const CRD_POLL: Duration = Duration::from_secs(30);
@@ -60,51 +61,54 @@ struct Versioned {
 impl Watch {
     /// Never returns: every failure is retried.
     pub async fn run(mut self) {
-        let mut version = None;
         let mut pause = FIRST_PAUSE;
         loop {
-            let started = Instant::now();
-            let Err(failure) = self.advance(&mut version).await else {
-                pause = FIRST_PAUSE;
-                continue;
+            self.send(Change::ListStarted(self.kind)).await;
+            let version = match self.list().await {
+                Ok(version) => Some(version),
+                Err(failure) if failure.is(404) && Resource::is_optional(self.kind) => None,
+                Err(failure) => {
+                    self.back_off(&failure, &mut pause).await;
+                    continue;
+                }
             };
-            if started.elapsed() > LONGEST_PAUSE {
-                pause = FIRST_PAUSE;
+            pause = FIRST_PAUSE;
+            self.send(Change::ListDone(self.kind)).await;
+            match version {
+                Some(version) => self.follow(version).await,
+                None => self.await_crd().await,
             }
-            // 410: the server no longer has our version. 504: it does not have it yet, as after a restore.
-            if matches!(failure.code, Some(404 | 410 | 504)) {
-                version = None;
-            }
-            // 429 is also how a server that is still filling its cache says to come back.
-            if matches!(failure.code, Some(410 | 429)) {
-                tracing::debug!(resource = %self.resource, reason = %failure, "watch interrupted");
-            } else {
-                tracing::warn!(resource = %self.resource, error = %failure, "watch failed, retrying");
-            }
-            sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 
-    async fn advance(&mut self, version: &mut Option<String>) -> Result<(), Failure> {
-        if let Some(version) = version {
+    /// Watches from `version`, until only a new list will do.
+    pub async fn follow(&mut self, mut version: String) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let started = Instant::now();
             // The pause keeps a proxy that ends every watch at once from causing a storm of them.
-            let (watched, ()) = tokio::join!(self.watch(version), sleep(FIRST_PAUSE));
-            return watched;
+            let (watched, ()) = tokio::join!(self.watch(&mut version), sleep(FIRST_PAUSE));
+            if watched.is_ok() || started.elapsed() > LONGEST_PAUSE {
+                pause = FIRST_PAUSE;
+            }
+            let Err(failure) = watched else { continue };
+            self.back_off(&failure, &mut pause).await;
+            // 410: the server no longer has our version. 504: it does not have it yet, as after a restore.
+            if matches!(failure.code, Some(404 | 410 | 504)) {
+                return;
+            }
         }
-        self.reader.start_list();
-        self.send(Change::ListStarted(self.kind)).await;
-        match self.list().await {
-            Ok(listed) => *version = Some(listed),
-            Err(failure) if failure.is(404) && Resource::is_optional(self.kind) => {}
-            Err(failure) => return Err(failure),
+    }
+
+    pub async fn back_off(&self, failure: &Failure, pause: &mut Duration) {
+        // 429 is also how a server that is still filling its cache says to come back.
+        if matches!(failure.code, Some(410 | 429)) {
+            tracing::debug!(resource = %self.resource, reason = %failure, "watch interrupted");
+        } else {
+            tracing::warn!(resource = %self.resource, error = %failure, "watch failed, retrying");
         }
-        self.reader.end_list();
-        self.send(Change::ListDone(self.kind)).await;
-        if version.is_none() {
-            self.await_crd().await;
-        }
-        Ok(())
+        sleep(*pause).await;
+        *pause = LONGEST_PAUSE.min(*pause * 2);
     }
 
     /// Asks quietly, because the controllers hold back while any kind is being listed.
@@ -115,7 +119,8 @@ impl Watch {
     }
 
     /// Returns the version to watch from.
-    async fn list(&mut self) -> Result<String, Failure> {
+    pub async fn list(&mut self) -> Result<String, Failure> {
+        self.reader.start_list();
         let mut token = String::new();
         loop {
             let page = self.cluster.page(self.resource, &token).await?;
@@ -124,6 +129,7 @@ impl Watch {
             }
             token = page.metadata.r#continue;
             if token.is_empty() {
+                self.reader.end_list();
                 return Ok(page.metadata.resource_version);
             }
         }
@@ -158,18 +164,30 @@ impl Watch {
             unreadable.stand_in
         });
         if let Some(object) = object {
-            self.send(Change::Applied(object)).await;
+            self.report(object, true).await;
         }
     }
 
     async fn delete(&mut self, json: &RawValue) {
         if let Some(object) = self.reader.read(json.get()).map_or_else(|unreadable| unreadable.stand_in, Some) {
             self.reader.forget(&object);
-            self.send(Change::Deleted(object)).await;
+            self.report(object, false).await;
         }
     }
 
-    async fn send(&self, change: Change) {
+    async fn report(&self, object: Object, exists: bool) {
+        let sight = match &object {
+            Object::NodeClaim(claim) => self.cluster.routes().admit(claim, exists),
+            _ => Some(if exists { Sight::Present } else { Sight::Gone }),
+        };
+        match sight {
+            Some(Sight::Present) => self.send(Change::Applied(object)).await,
+            Some(Sight::Gone) => self.send(Change::Deleted(object)).await,
+            None => {}
+        }
+    }
+
+    pub async fn send(&self, change: Change) {
         // The driver drops the receiver only as it ends this task.
         let _ = self.changes.send(change).await;
     }

@@ -7,6 +7,7 @@ use tenon_control::SURGED_POD;
 use tenon_control::protocol::{Edit, Target, Write, WriteError};
 use tenon_model::{Kind, Meta, Node, Object, ObjectKey, Toleration};
 
+use crate::claims::NO_V1;
 use crate::cluster::{Failure, JSON_PATCH, MERGE_PATCH};
 use crate::decode::SharedDecoder;
 use crate::{Cluster, Resource};
@@ -56,6 +57,7 @@ impl Reply {
 impl Writer {
     pub async fn write(&self, write: Write) -> Written {
         match write {
+            Write::CreateClaim(_) if self.cluster.routes().is_beta => Err(WriteError::Refused(NO_V1.into())),
             Write::CreateClaim(claim) => self.create(Kind::NodeClaim, encode::claim(&claim)).await,
             Write::CreateNode(node) => self.create(Kind::Node, encode::node(&node, &[])).await,
             Write::EditClaim(edit) => {
@@ -82,7 +84,7 @@ impl Writer {
             Write::Evict(pod) => self.evict(&pod).await,
             Write::Delete { target, grace_seconds } => {
                 let options = json!({"preconditions": {"uid": target.uid}, "gracePeriodSeconds": grace_seconds});
-                let reply = self.cluster.delete(&self.path(target.kind, &target.key), &options).await?;
+                let reply = self.cluster.delete(&self.path(target.kind, &target.key, &target.uid), &options).await?;
                 self.read(target.kind, &reply, true)
             }
         }
@@ -103,7 +105,7 @@ impl Writer {
     ) -> Written {
         let (before, after) = (meta(&edit.before), meta(&edit.after));
         let mut patch = encode::merge_patch(&encode(&edit.before), &encode(&edit.after), before.version);
-        let mut path = self.path(kind, &before.key());
+        let mut path = self.path(kind, &before.key(), &before.uid);
         match part {
             Part::Main => drop(patch.as_object_mut().and_then(|fields| fields.remove("status"))),
             Part::Status => path += "/status",
@@ -152,7 +154,7 @@ impl Writer {
 
     /// The patch names the version that was checked, so the Deployment cannot have changed in between.
     async fn surge(&self, deployment: &ObjectKey, pod: &Target) -> Written {
-        let path = self.path(Kind::Deployment, deployment);
+        let path = Resource::of(Kind::Deployment, self.class).object(deployment);
         let refusal = |why| WriteError::Refused(format!("Deployment {deployment} {why}"));
         let stored: Value = match self.cluster.get(&path).await {
             Err(failure) if failure.is(404) => return Err(refusal("does not exist")),
@@ -185,8 +187,8 @@ impl Writer {
         Ok(None)
     }
 
-    fn path(&self, kind: Kind, key: &ObjectKey) -> String {
-        Resource::of(kind, self.class).object(key)
+    fn path(&self, kind: Kind, key: &ObjectKey, uid: &str) -> String {
+        self.cluster.locate(Resource::of(kind, self.class), uid).object(key)
     }
 
     fn read(&self, kind: Kind, reply: &str, was_deleted: bool) -> Written {

@@ -24,12 +24,41 @@ pub struct ClaimStatus {
     pub last_pod_event: Option<Timestamp>,
 }
 
+/// The API through which a claim is read and written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ClaimApi {
+    #[default]
+    V1,
+    V1Beta1,
+    Machine,
+}
+
+impl ClaimApi {
+    pub const fn api_version(self) -> &'static str {
+        match self {
+            Self::V1 => "karpenter.sh/v1",
+            Self::V1Beta1 => "karpenter.sh/v1beta1",
+            Self::Machine => "karpenter.sh/v1alpha5",
+        }
+    }
+
+    pub const fn kind(self) -> &'static str {
+        match self {
+            Self::V1 | Self::V1Beta1 => "NodeClaim",
+            Self::Machine => "Machine",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeClaim {
     pub meta: Meta,
+    pub api: ClaimApi,
     pub spec: ClaimSpec,
     /// `spec.resources.requests`.
     pub requests: Resources,
+    /// In bytes. The storage that a claim of Kaito's requests, which is then left out of `requests`.
+    pub os_disk: Option<i64>,
     pub status: ClaimStatus,
 }
 

@@ -9,6 +9,7 @@ mod claim;
 mod duration;
 mod glob;
 mod group;
+pub mod kaito;
 pub mod keys;
 mod labels;
 mod meta;
@@ -31,7 +32,7 @@ mod workload;
 
 pub use buffer::{BufferError, BufferSource, BufferStatus, CapacityBuffer, StoredTemplate};
 pub use catalog::{CapacityType, Catalog, InstanceType, Offering, Reservation};
-pub use claim::{ClaimSpec, ClaimStatus, NodeClaim};
+pub use claim::{ClaimApi, ClaimSpec, ClaimStatus, NodeClaim};
 pub use duration::{DurationError, Lifetime, format_duration, parse_duration};
 pub use glob::glob_matches;
 pub use group::{NodeGroup, NodeGroups};

@@ -51,7 +51,11 @@ enum Command {
     /// Autoscale a live cluster
     Run(Box<run::Args>),
     /// Print the CustomResourceDefinitions that `run` needs
-    Crds,
+    Crds {
+        /// Add what Kaito's releases use: Machines, v1beta1 NodeClaims, an empty class group and KaitoNodeClass
+        #[arg(long)]
+        legacy: bool,
+    },
     /// Print what Tenon needs from a live cluster, without its secrets
     Snapshot(snapshot::Args),
 }
@@ -66,7 +70,8 @@ fn main() -> ExitCode {
         #[cfg(feature = "aws")]
         Command::Migrate(args) => migrate::run(&args),
         Command::Run(args) => run::run(&args),
-        Command::Crds => output::print_text(&tenon_api::crds::ALL.join("---\n")),
+        Command::Crds { legacy: true } => output::print_text(&tenon_api::crds::with_legacy().join("---\n")),
+        Command::Crds { legacy: false } => output::print_text(&tenon_api::crds::ALL.join("---\n")),
         Command::Snapshot(args) => snapshot::run(&args),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

@@ -1,4 +1,4 @@
-use tenon_model::{ClaimStatus, Name, Node, NodeClaim, NodeClass};
+use tenon_model::{ClaimApi, ClaimStatus, Name, Node, NodeClaim, NodeClass, kaito};
 
 use super::Decoder;
 use crate::document::Value;
@@ -22,8 +22,12 @@ impl Decoder {
 
     pub(super) fn claim(&mut self, object: Value<'_>) -> Result<NodeClaim> {
         let status = object.get("status");
-        Ok(NodeClaim {
+        let version = object.get("apiVersion").text()?;
+        let older = [ClaimApi::V1Beta1, ClaimApi::Machine].into_iter().find(|api| version == Some(api.api_version()));
+        let mut claim = NodeClaim {
             meta: self.cluster_meta(object)?,
+            api: older.unwrap_or_default(),
+            os_disk: None,
             spec: self.claim_spec(object.get("spec"))?,
             requests: self.resources(object.at("spec.resources.requests"))?,
             status: ClaimStatus {
@@ -35,7 +39,11 @@ impl Decoder {
                 conditions: self.conditions(object)?,
                 last_pod_event: status.get("lastPodEventTime").timestamp()?,
             },
-        })
+        };
+        crate::legacy_claim::read_conditions(&mut claim);
+        // Only a claim that was created as v1 has a group, however empty. On the others, `expireAfter` is a default.
+        kaito::interpret(&mut claim, object.at("spec.nodeClassRef.group").exists());
+        Ok(claim)
     }
 
     pub(super) fn node_class(&mut self, object: Value<'_>) -> Result<NodeClass> {

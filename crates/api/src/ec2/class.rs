@@ -223,6 +223,30 @@ impl Ec2NodeClass {
         if !self.block_device_mappings.is_empty() {
             return self.block_device_mappings.clone();
         }
+        self.default_mappings()
+    }
+
+    /// With the volume that holds pods' data grown to `bytes`. It never shrinks, as its snapshot may need the room.
+    /// `None` if the class does not tell which volume that is.
+    pub fn mappings_with_room_for(&self, bytes: i64) -> Option<Vec<Mapping>> {
+        let mut mappings = self.mappings();
+        let marked = mappings.iter().position(|mapping| mapping.root_volume);
+        let index = match (marked, self.default_mappings().pop()) {
+            (Some(index), _) => index,
+            (None, None) => mappings.len().checked_sub(1)?,
+            (None, Some(data)) => {
+                mappings.iter().position(|own| own.device_name == data.device_name).unwrap_or_else(|| {
+                    mappings.push(data);
+                    mappings.len() - 1
+                })
+            }
+        };
+        let ebs = mappings[index].ebs.get_or_insert_default();
+        ebs.volume_size = ebs.volume_size.max(Some(bytes));
+        Some(mappings)
+    }
+
+    fn default_mappings(&self) -> Vec<Mapping> {
         let mapping = |&(device, gibibytes): &(&str, i64)| {
             let (volume_size, volume_type) = (Some(gibibytes << 30), Some("gp3".into()));
             let ebs = Ebs { encrypted: Some(true), volume_size, volume_type, ..Ebs::default() };

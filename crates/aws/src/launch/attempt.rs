@@ -32,6 +32,9 @@ pub struct Attempt {
     /// EC2 has answered that this attempt launched nothing. After a restart it is asked again.
     #[serde(skip)]
     pub is_spent: bool,
+    /// What EC2 ran out of. It outlasts the attempt, so that a claim that is kept goes on showing it.
+    #[serde(skip)]
+    pub shortage: Option<String>,
     /// The latest time at which it may have been sent without a clear answer.
     #[serde(skip)]
     pub unanswered: Option<Timestamp>,

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use tenon_api::ec2::{EFA, Sizing};
+use tenon_api::ec2::{EFA, Mapping, Sizing};
 use tenon_control::Listing;
-use tenon_model::{NodeClaim, keys};
+use tenon_model::{NodeClaim, kaito, keys};
 
 use super::attempt::{Attempt, Config, Override};
 use super::choose::{choose, is_priced_like, is_repriced};
 use super::template::{Template, Variant};
 use crate::class::{CapacityReservation, Problem, Resolved};
-use crate::names::{CLAIM_TAG, Tags};
+use crate::names::{CLAIM_TAG, Tags, pool_tag};
 use crate::placement::Placement;
 use crate::provider::Provider;
 use crate::state::State;
@@ -42,7 +42,7 @@ impl Provider {
         let Some(&((_, first), _)) = offers.first() else { return Ok(None) };
         let reservation = first.reservation.as_ref().and_then(|own| class.reservation(&own.id));
         let mut tags = self.tags(&class.meta.name, &class.spec);
-        tags.insert(keys::NODE_POOL.into(), claim.pool().unwrap_or_default().into());
+        tags.insert(keys::NODE_POOL.into(), pool_tag(claim).into());
         let (configs, templates) = self.configs(claim, class, &offers, reservation, &tags)?;
         // Templates are shared between claims, and so do without it.
         tags.insert(CLAIM_TAG.into(), claim.meta.name.to_string());
@@ -78,6 +78,7 @@ impl Provider {
     ) -> Result<(Vec<Config>, Vec<Template>), Problem> {
         let taints = [&claim.spec.taints[..], &claim.spec.startup_taints[..]].concat();
         let (sizing, market) = (Sizing::new(&class.spec, self.settings.reserved_enis)?, self.state().market.clone());
+        let mappings = &mappings_for(claim, class)?[..];
         let (mut templates, mut configs) = (BTreeMap::new(), BTreeMap::new());
         for (rank, &((listed, offering), subnet)) in offers.iter().enumerate() {
             let Some(image) = class.image_for(&listed.labels) else { continue };
@@ -92,8 +93,17 @@ impl Provider {
                     let mut labels = claim.meta.labels.clone();
                     labels.insert(keys::CAPACITY_TYPE, offering.capacity_type.as_str());
                     let (labels, taints, placement) = (&labels, &taints[..], &Placement::of(&offering.labels));
-                    let variant =
-                        Variant { image, labels, taints, max_pods, reserved, efa_count, reservation, placement };
+                    let variant = Variant {
+                        image,
+                        mappings,
+                        labels,
+                        taints,
+                        max_pods,
+                        reserved,
+                        efa_count,
+                        reservation,
+                        placement,
+                    };
                     slot.insert(Template::new(class, variant, tags, self.settings.reserved_capacity)?)
                 }
             };
@@ -109,6 +119,17 @@ impl Provider {
         }
         Ok((configs.into_values().collect(), templates.into_values().collect()))
     }
+}
+
+fn mappings_for(claim: &NodeClaim, class: &Resolved) -> Result<Vec<Mapping>, Problem> {
+    let (Some(bytes), Some(gibibytes)) = (claim.os_disk, kaito::disk_gib(claim)) else {
+        return Ok(class.spec.mappings());
+    };
+    class.spec.mappings_with_room_for(bytes).ok_or_else(|| {
+        let name = &class.meta.name;
+        let message = format!("the claim needs {gibibytes}Gi; list the root volume in EC2NodeClass {name}");
+        Problem::new("RootVolumeUnknown", message)
+    })
 }
 
 /// Picks a subnet in each zone, and debits it the least that the launch may take, so that a burst spreads out.

@@ -73,7 +73,10 @@ impl Provider {
         }
         match (errors.iter().find(|(is_shortage, _)| !is_shortage), errors.first()) {
             (Some((_, entry)), _) => Err(as_error(entry)),
-            (None, Some((_, entry))) => Ok(Outcome::Short(describe(entry))),
+            (None, Some((_, entry))) => {
+                keep(Attempt { is_spent: true, shortage: Some(describe(entry)), ..attempt.clone() });
+                Ok(Outcome::Short(describe(entry)))
+            }
             (None, None) => Err(failure("LaunchFailed", "CreateFleet returned neither an instance nor an error")),
         }
     }

@@ -17,7 +17,7 @@ use tenon_api::ec2::EFA;
 use tenon_control::cloud::{CloudError, Instance};
 use tenon_control::protocol::Change;
 use tenon_kube::Resource;
-use tenon_model::{Labels, NodeClaim, NodeClass, Object, Timestamp, keys};
+use tenon_model::{Labels, NodeClaim, NodeClass, Object, Timestamp, kaito, keys};
 use tokio::time::Instant;
 
 use crate::class::{Problem, Resolved};
@@ -40,9 +40,14 @@ impl From<Problem> for CloudError {
 
 impl Provider {
     pub async fn launch(&self, claim: &NodeClaim, class: &NodeClass) -> Result<Instance, CloudError> {
+        if class.meta.uid.is_empty() {
+            let message = format!("EC2NodeClass {} does not exist; create it for Kaito's nodes", class.meta.name);
+            return Err(failure("NodeClassNotFound", message));
+        }
         let resolved = self.state().resolved.get(&class.meta.name).filter(|own| own.is_of(&class.meta)).cloned();
         let class = resolved.ok_or_else(|| failure("NodeClassNotReady", "the EC2NodeClass is not resolved yet"))?;
-        let mut shortage = "no offering that suits the NodeClaim is on sale".to_owned();
+        let earlier = self.last_attempt(claim).and_then(|attempt| attempt.shortage);
+        let mut shortage = earlier.unwrap_or_else(|| "no offering that suits the NodeClaim is on sale".into());
         let mut may_remake_templates = true;
         for _ in 0..MAX_FLEETS {
             let (attempt, outcome) = match self.last_attempt(claim) {
@@ -101,6 +106,15 @@ impl Provider {
 
     /// Describes a new instance to the controllers.
     fn welcome(&self, claim: &NodeClaim, attempt: &Attempt, instance: &Ec2Instance) -> Instance {
+        // Kaito writes ubuntu unless told otherwise, on any cloud.
+        if !matches!(kaito::image_family(claim), Ok(None | Some(kaito::ImageFamily::Ubuntu))) {
+            let name = &*claim.meta.name;
+            tracing::warn!(
+                NodeClaim = name,
+                "{} has no effect: the EC2NodeClass chooses the image",
+                kaito::IMAGE_FAMILY
+            );
+        }
         let mut described = self.describe(claim, instance);
         described.annotations = Labels::from_iter([
             (HASH, &*attempt.class_hash),

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use crate::Error;
 use crate::class::{CapacityReservation, Image, Problem, Resolved};
 use crate::client::wire::{Reply, filter};
-use crate::names::{CLASS, CLUSTER_TAG, Tags, digest, tag_specifications};
+use crate::names::{CLASS, CLUSTER_TAG, Tags, digest, pool_tag, tag_specifications};
 use crate::placement::Placement;
 use crate::provider::Provider;
 use crate::userdata::Bootstrap;
@@ -33,6 +33,7 @@ pub struct KnownTemplate {
 #[derive(Clone, Copy)]
 pub struct Variant<'a> {
     pub image: &'a Image,
+    pub mappings: &'a [Mapping],
     pub labels: &'a Labels,
     pub taints: &'a [Taint],
     pub max_pods: i64,
@@ -76,7 +77,7 @@ impl Template {
             uses_reservations.then_some("none")
         };
         let data = json!({
-            "BlockDeviceMapping": spec.mappings().iter().map(mapping).collect::<Json>(),
+            "BlockDeviceMapping": variant.mappings.iter().map(mapping).collect::<Json>(),
             "CapacityReservationSpecification": {
                 "CapacityReservationPreference": preference,
                 "CapacityReservationTarget": {"CapacityReservationId": reservation.map(|own| &own.id)},
@@ -205,7 +206,7 @@ impl Provider {
     /// Those of a pool without claims go at once: the pool may have been deleted.
     fn take_idle_templates(&self) -> Vec<String> {
         let mut state = self.state();
-        let pools: BTreeSet<String> = state.own_claims().map(|claim| claim.pool().unwrap_or_default().into()).collect();
+        let pools: BTreeSet<String> = state.own_claims().map(|claim| pool_tag(claim).into()).collect();
         let limit = |known: &KnownTemplate| if pools.contains(&known.pool) { IDLE_LIMIT } else { SWEEP_INTERVAL };
         // In a burst, a launch may wait longer than that for its turn.
         let open = state.own_claims().filter(|claim| !claim.is_launched());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenon_model::{
-    ConditionStatus, Kind, Lifetime, Name, Node, NodeClaim, NodePool, Pod, SignedDuration, Timestamp, keys,
+    ConditionStatus, Kind, Lifetime, Name, Node, NodeClaim, NodePool, Pod, SignedDuration, Timestamp, kaito, keys,
 };
 use tenon_planner::eviction_cost;
 
@@ -23,7 +23,7 @@ const NOMINATED_FOR: SignedDuration = SignedDuration::from_secs(20);
 
 impl Control {
     pub(crate) fn assess(&mut self, claim: &Arc<NodeClaim>) -> Step {
-        if !claim.is_launched() || !self.market.is_open() {
+        if !claim.is_launched() || !self.market.is_open() || kaito::is_claim(&claim.meta) {
             return Ok(());
         }
         let pool = self.cluster.pool_of(claim).cloned();

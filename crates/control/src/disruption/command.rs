@@ -76,6 +76,10 @@ impl Command {
 }
 
 impl Disruptor {
+    pub fn is_replacement(&self, claim: &Name) -> bool {
+        self.commands.values().any(|command| command.replacements.contains(claim))
+    }
+
     /// Whether the claim is a replacement that must not be created before the nodes that it replaces are tainted.
     pub fn withholds(&self, claim: &Name) -> bool {
         self.commands.values().any(|command| command.stage == Stage::Tainting && command.replacements.contains(claim))

@@ -41,7 +41,7 @@ impl Shortages {
 
 impl Disruptor {
     pub fn note_shortage(&mut self, claim: &Name, offerings: &[Name], now: Timestamp) {
-        if !self.commands.values().any(|command| command.replacements.contains(claim)) {
+        if !self.is_replacement(claim) {
             return;
         }
         self.shortages.0.retain(|_, (_, until)| now < after(*until, AVOIDED_FOR.longest));

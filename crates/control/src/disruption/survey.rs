@@ -74,8 +74,7 @@ impl<'a> Survey<'a> {
     pub fn member(&self, claim: &Name) -> Result<Member<'a>, Blocker> {
         let Control { cluster, settings, .. } = self.control;
         let claim = cluster.claim(claim).ok_or(Blocker::Leaving)?;
-        let is_served =
-            |pool: &&Arc<NodePool>| settings.serves(&pool.template.spec.class) && settings.serves(&claim.spec.class);
+        let is_served = |pool: &&Arc<NodePool>| settings.serves_pool(pool) && settings.serves(claim);
         let pool = cluster.pool_of(claim).filter(is_served).ok_or(Blocker::NoPool)?;
         let node = cluster.node_of(claim).filter(|_| claim.is_initialized()).ok_or(Blocker::Uninitialized)?;
         Ok(Member { claim, node, pool })
@@ -248,7 +247,7 @@ impl<'a> Survey<'a> {
     fn headroom(&self, pool: &NodePool) -> Result<u32, Blocker> {
         let control = self.control;
         let members = control.members_of(pool).count();
-        if !control.settings.gates.static_capacity || members > pool.replicas.unwrap_or(0) as usize {
+        if !control.settings.allows_static(pool) || members > pool.replicas.unwrap_or(0) as usize {
             return Err(Blocker::StaticPool);
         }
         let leaving =

@@ -35,7 +35,7 @@ impl Control {
     pub(crate) fn claim_vanished(&mut self, claim: &NodeClaim) {
         let was_terminated = self.machines.remove(&claim.meta.name).as_ref().is_some_and(Machine::is_gone);
         // A launch whose outcome was unknown may still take effect after the cloud has found nothing.
-        if self.settings.serves(&claim.spec.class) && !(was_terminated && claim.is_launched()) {
+        if self.settings.serves(claim) && !(was_terminated && claim.is_launched()) {
             self.look_for_leaked_instances();
         }
     }

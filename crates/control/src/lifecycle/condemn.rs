@@ -114,12 +114,16 @@ impl Control {
     fn timeout(&mut self, claim: &NodeClaim) -> Option<Verdict> {
         let conditions = &claim.status.conditions;
         let from = |kind, delay| since(conditions, kind).or(claim.meta.created).map(|start| after(start, delay));
+        let boot_time = if self.outlasts_failures(claim) { REGISTRATION_TIMEOUT } else { BOOT_TIME };
         let (stage, deadline, detail) = if !claim.is_launched() {
+            if self.outlasts_failures(claim) {
+                return None;
+            }
             (LAUNCHED, from(LAUNCHED, LAUNCH_TIMEOUT), "it did not launch in 5m")
         } else if !claim.is_registered() {
             (
                 REGISTERED,
-                from(REGISTERED, REGISTRATION_TIMEOUT).max(from(LAUNCHED, BOOT_TIME)),
+                from(REGISTERED, REGISTRATION_TIMEOUT).max(from(LAUNCHED, boot_time)),
                 "it did not register in 15m",
             )
         } else if !claim.is_initialized() && !self.is_useful_as_it_is(claim) {

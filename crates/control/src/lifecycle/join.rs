@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_model::{ConditionStatus, Kind, Node, NodeClaim, Resources, keys};
+use tenon_model::{ConditionStatus, Kind, Node, NodeClaim, Owner, Resources, keys};
 
 use super::{INITIALIZED, PREREQUISITES, REGISTERED, Sighting, add_finalizer, has_finalizer, owner};
 use crate::Control;
@@ -21,7 +21,9 @@ fn is_registered(node: &Node) -> bool {
 fn register(claim: &NodeClaim, node: &mut Node) {
     add_finalizer(&mut node.meta);
     if !node.meta.owners.iter().any(|owner| owner.uid == claim.meta.uid) {
-        node.meta.owners.push(owner("NodeClaim", &claim.meta));
+        node.meta
+            .owners
+            .push(Owner { api_version: claim.api.api_version().into(), ..owner(claim.api.kind(), &claim.meta) });
     }
     node.meta.labels = node.meta.labels.merged(&claim.meta.labels);
     node.meta.labels.insert(keys::REGISTERED, "true");
@@ -142,7 +144,7 @@ impl Control {
             self.reserve(claim, &mut updated);
         }
         if !self.settings.manages(&updated.meta.labels) {
-            updated.meta.labels.insert(claim.spec.class.label_key(), claim.spec.class.name.clone());
+            updated.meta.labels = updated.meta.labels.merged(&self.settings.marks(&claim.spec.class));
         }
         if !claim.is_initialized() && obstacle(claim, &updated).is_none() {
             updated.meta.labels.insert(keys::INITIALIZED, "true");

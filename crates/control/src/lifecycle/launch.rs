@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tenon_model::{ConditionStatus, Kind, NodeClaim, SignedDuration, keys};
 
 use super::condemn::Verdict;
+use super::kaito::{SHORT, add_required_labels};
 use super::{LAUNCHED, PREREQUISITES, Sighting, add_finalizer, has_finalizer};
 use crate::Control;
 use crate::cloud::{CloudError, CloudRequest, Instance};
@@ -45,7 +46,8 @@ impl Control {
         }
         let mut adopted = NodeClaim::clone(claim);
         add_finalizer(&mut adopted.meta);
-        adopted.meta.labels.insert(claim.spec.class.label_key(), claim.spec.class.name.clone());
+        adopted.meta.labels = claim.meta.labels.merged(&self.settings.marks(&claim.spec.class));
+        add_required_labels(&mut adopted);
         self.edit(Write::EditClaim, claim, adopted)
     }
 
@@ -57,16 +59,22 @@ impl Control {
         if let Some(instance) = machine.instance().cloned() {
             return self.record_launch(claim, &instance);
         }
-        if let Some(failure) = machine.launch_failure.clone() {
+        let (failure, class, is_kept) =
+            (machine.launch_failure.clone(), self.class_of(claim), self.outlasts_failures(claim));
+        if let Some(failure) = class.clone().err().filter(|_| is_kept).or(failure) {
+            let status = if failure.reason == SHORT { ConditionStatus::False } else { ConditionStatus::Unknown };
             let mut failed = NodeClaim::clone(claim);
             let mut conditions = Editor::new(&mut failed.status.conditions, &claim.meta, self.now);
             conditions.start(&PREREQUISITES);
-            conditions.set(LAUNCHED, ConditionStatus::Unknown, &failure.reason, &failure.message);
+            conditions.set(LAUNCHED, status, &failure.reason, &failure.message);
             conditions.sum_up(&PREREQUISITES);
             self.edit(Write::EditClaimStatus, claim, failed)?;
         }
-        match self.ready_class(&claim.spec.class).cloned() {
+        match class {
+            // Without its catalog a cloud has nothing on sale, and a RAGEngine gives up for good on hearing that.
+            Ok(_) if is_kept && !self.market.is_open() => Err(Pending),
             Ok(class) => self.ask_about(claim, CloudRequest::Launch { claim: claim.clone(), class }),
+            Err(_) if is_kept => Err(Pending),
             Err(failure) if claim.meta.created.is_none_or(|created| self.has_elapsed(CLASS_LAG, created)) => {
                 self.machine(&claim.meta.name).verdict = Some(Verdict::new("nodeclass_not_ready", failure.message));
                 self.delete_if_condemned(claim)

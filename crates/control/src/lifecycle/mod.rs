@@ -4,6 +4,7 @@ mod collect;
 mod condemn;
 mod drain;
 mod join;
+mod kaito;
 mod launch;
 mod terminate;
 
@@ -88,7 +89,7 @@ pub fn owner(kind: &str, meta: &Meta) -> Owner {
     }
 }
 
-fn has_finalizer(meta: &Meta) -> bool {
+pub fn has_finalizer(meta: &Meta) -> bool {
     meta.finalizers.iter().any(|finalizer| **finalizer == *FINALIZER)
 }
 
@@ -104,7 +105,8 @@ impl Control {
         let Some(claim) = self.cluster.claim(name).cloned() else {
             return if self.stopping { Ok(()) } else { self.create_claim(name) };
         };
-        if !self.settings.serves(&claim.spec.class) {
+        if !self.settings.serves(&claim) {
+            self.explain_passing_over(&claim);
             return Ok(());
         }
         if self.stopping {
@@ -113,6 +115,7 @@ impl Control {
         let host = Host::Claim(name.clone());
         if self.cluster.is_claim_deleting(&claim) {
             self.unseat_all(&host);
+            self.end_shortage_pause(name);
             return self.terminate_claim(&claim);
         }
         if !std::mem::replace(&mut self.machine(name).seats_restored, true) {
@@ -165,7 +168,10 @@ impl Control {
             CloudReply::Terminating => machine.quiet_until = after(now, TERMINATION_POLL),
             CloudReply::Gone => machine.sighting = Sighting::Gone,
             CloudReply::Failed(CloudError::InsufficientCapacity(cause)) if is_launch => {
-                self.capacity_short(&claim, cause)
+                match self.outlasts_failures(&claim) {
+                    true => self.keep_through_shortage(&claim, cause),
+                    false => self.capacity_short(&claim, cause),
+                }
             }
             CloudReply::Failed(error) => {
                 let failure = launch::failure_of(error);

@@ -23,7 +23,7 @@ const LONGEST_HOLD: SignedDuration = SignedDuration::from_mins(2);
 
 impl Control {
     pub(crate) fn host_of(&self, node: &Node) -> Host {
-        match self.cluster.claim_of(node).filter(|claim| self.settings.serves(&claim.spec.class)) {
+        match self.cluster.claim_of(node).filter(|claim| self.settings.serves(claim)) {
             Some(claim) => Host::Claim(claim.meta.name.clone()),
             None => Host::Node(node.meta.name.clone()),
         }

@@ -78,7 +78,7 @@ pub fn has_other_template(claim: &NodeClaim, pool: &NodePool) -> Option<bool> {
 
 impl Control {
     pub(crate) fn reconcile_pool(&mut self, name: &Name) -> Step {
-        let served = self.cluster.pool(name).filter(|pool| self.settings.serves(&pool.template.spec.class));
+        let served = self.cluster.pool(name).filter(|pool| self.settings.serves_pool(pool));
         let Some(pool) = served.filter(|_| self.market.is_open()).cloned() else { return Ok(()) };
         self.forget_failures_after_edit(&pool);
         self.report_bad_tuning(&pool);
@@ -108,10 +108,16 @@ impl Control {
         }
     }
 
+    /// A pool that is served although it names another provider's class does without one.
+    fn check_class(&self, pool: &NodePool) -> Result<(), Failure> {
+        let class = &pool.template.spec.class;
+        if self.settings.is_own(class) { self.ready_class(class).map(drop) } else { Ok(()) }
+    }
+
     /// Judges the pool itself rather than its status, which lags. Wakes the running task when a pause ends.
     pub(crate) fn allowance(&mut self, pool: &NodePool) -> Allowance {
         let class = &pool.template.spec.class;
-        if !self.settings.serves(class) {
+        if !self.settings.serves_pool(pool) {
             return Allowance::None(format!(
                 "its class is a {}, and Tenon serves {}",
                 class.kind, self.settings.class_kind
@@ -120,7 +126,7 @@ impl Control {
         if pool.meta.is_deleting() {
             return Allowance::None("it is being deleted".into());
         }
-        if let Err(failure) = self.validate(pool).and_then(|()| self.ready_class(class)) {
+        if let Err(failure) = self.validate(pool).and_then(|()| self.check_class(pool)) {
             return Allowance::None(failure.message);
         }
         let breaker = self.pools.get(&pool.meta.name).map(|memory| &memory.breaker);
@@ -240,9 +246,7 @@ impl Control {
     /// Gives the claims of a pool with a foreign hash version the current hash, so that they do not seem drifted.
     fn migrate_claims(&mut self, pool: &NodePool) -> Step {
         let is_foreign = |claim: &&Arc<NodeClaim>| {
-            hash_version(&claim.meta) != Some(VERSION)
-                && !claim.meta.is_deleting()
-                && self.settings.serves(&claim.spec.class)
+            hash_version(&claim.meta) != Some(VERSION) && !claim.meta.is_deleting() && self.settings.serves(claim)
         };
         let Some(claim) = self.cluster.claims_in(&pool.meta.name).find(is_foreign).cloned() else { return Ok(()) };
         let mut migrated = NodeClaim::clone(&claim);
@@ -262,7 +266,7 @@ impl Control {
                 .is_some_and(|held| held.observed_generation == pool.meta.generation);
         let mut conditions = Editor::new(&mut status.conditions, &pool.meta, self.now);
         conditions.set_result(VALID, self.validate(pool));
-        conditions.set_result(CLASS_READY, self.ready_class(&pool.template.spec.class).map(drop));
+        conditions.set_result(CLASS_READY, self.check_class(pool));
         conditions.sum_up(&[VALID, CLASS_READY]);
 
         let memory = self.pools.entry(pool.meta.name.clone()).or_default();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenon_model::{
     Catalog, ClaimSpec, Kind, Labels, Lifetime, Meta, Name, NodeClaim, NodePool, Operator, Requirement, Resources,
-    SignedDuration, keys,
+    SignedDuration, kaito, keys,
 };
 use tenon_planner::{PlannedNode, eviction_cost};
 
@@ -24,15 +24,10 @@ pub fn static_size(pool: &NodePool) -> Option<usize> {
 
 /// The node that a static pool would launch next, if any is on sale.
 pub fn static_node(pool: &Arc<NodePool>, catalog: &Catalog) -> Option<PlannedNode> {
-    let template = &pool.template;
-    let mut pool_labels = custom_labels(&template.spec.requirements, catalog).merged(&template.labels);
-    pool_labels.insert(keys::NODE_POOL, pool.meta.name.clone());
-    let labelled = pool_labels.iter().map(|(key, value)| Requirement::new(key.clone(), Operator::In, [value.clone()]));
-    let requirements = template.spec.requirements.iter().cloned().chain(labelled).collect();
-    let meta = Meta { labels: pool_labels.clone(), ..Meta::default() };
-    let claim = NodeClaim { meta, spec: ClaimSpec { requirements, ..ClaimSpec::default() }, ..NodeClaim::default() };
+    let claim = static_claim(pool, catalog);
     let (instance_type, offering) =
-        first_choice(allowed_offerings(catalog.of_class(&template.spec.class.name), &claim))?;
+        first_choice(allowed_offerings(catalog.of_class(&pool.template.spec.class.name), &claim))?;
+    let pool_labels = claim.meta.labels;
     Some(PlannedNode {
         pool: pool.clone(),
         instance_type: instance_type.clone(),
@@ -47,6 +42,17 @@ pub fn static_node(pool: &Arc<NodePool>, catalog: &Catalog) -> Option<PlannedNod
         price_overlaid: false,
         capacity_overlaid: false,
     })
+}
+
+/// The labels and requirements of a static pool's next claim.
+fn static_claim(pool: &NodePool, catalog: &Catalog) -> NodeClaim {
+    let template = &pool.template;
+    let mut pool_labels = custom_labels(&template.spec.requirements, catalog).merged(&template.labels);
+    pool_labels.insert(keys::NODE_POOL, pool.meta.name.clone());
+    let labelled = pool_labels.iter().map(|(key, value)| Requirement::new(key.clone(), Operator::In, [value.clone()]));
+    let requirements = template.spec.requirements.iter().cloned().chain(labelled).collect();
+    let meta = Meta { labels: pool_labels, ..Meta::default() };
+    NodeClaim { meta, spec: ClaimSpec { requirements, ..ClaimSpec::default() }, ..NodeClaim::default() }
 }
 
 /// An allowed value for each key that the requirements make up.
@@ -68,7 +74,7 @@ fn custom_labels(requirements: &[Requirement], catalog: &Catalog) -> Labels {
 impl Control {
     pub(super) fn keep_replicas(&mut self, pool: &Arc<NodePool>) -> Step {
         let Some((size, replicas)) = static_size(pool).zip(pool.replicas) else { return Ok(()) };
-        if !self.settings.gates.static_capacity {
+        if !self.settings.allows_static(pool) {
             let message = "the NodePool sets replicas, so it launches nothing without the feature gate StaticCapacity";
             let notice = Notice::new(Severity::Warning, message).about(Kind::NodePool, &pool.meta);
             self.say_once_in(SignedDuration::from_hours(1), notice.event("FeatureGateOff"));
@@ -94,6 +100,11 @@ impl Control {
         let (catalog, shortage_ends) = self.market.on_sale(self.now);
         if let Some(node) = static_node(pool, &catalog) {
             return (0..count).for_each(|_| drop(self.order_claim(&node)));
+        }
+        // A Workspace shows the conditions of its claims and nothing of its pool, so it needs a claim that fails.
+        if kaito::is_pooled(&pool.template.labels) {
+            let NodeClaim { meta, spec, .. } = static_claim(pool, &catalog);
+            return (0..count).for_each(|_| self.order_unplanned_claim(pool, &meta.labels, &spec.requirements));
         }
         let notice = Notice::new(Severity::Warning, "no instance type on sale meets the NodePool's requirements");
         self.say_once(notice.about(Kind::NodePool, &pool.meta).event("NoCompatibleInstanceTypes"));

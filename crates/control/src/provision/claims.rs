@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
-use tenon_model::{ClaimSpec, Kind, Labels, Meta, Name, NodeClaim, Object, keys};
+use tenon_model::{ClaimSpec, Kind, Labels, Meta, Name, NodeClaim, NodePool, Object, Requirement, keys};
 use tenon_planner::PlannedNode;
 
 use super::market::offering_name;
@@ -22,12 +22,21 @@ const SUFFIX_LENGTH: u32 = 5;
 /// A claim's name must fit in a label or taint value, which holds 63 characters.
 const MAX_PREFIX: usize = 57;
 
-fn claim_for(name: Name, node: &PlannedNode) -> NodeClaim {
-    let (pool, template) = (&node.pool, &node.pool.template);
-    let class = &template.spec.class;
-    let mut labels = node.pool_labels.clone();
+fn claim_in(pool: &NodePool, name: Name, labels: &Labels, requirements: &[Requirement]) -> NodeClaim {
+    let mut labels = labels.clone();
     labels.insert(keys::NODE_POOL, pool.meta.name.clone());
-    labels.insert(class.label_key(), class.name.clone());
+    let meta = Meta {
+        labels,
+        annotations: pool.template.annotations.merged(&hash_annotations(pool)),
+        finalizers: vec![FINALIZER.into()],
+        owners: vec![owner("NodePool", &pool.meta)],
+        ..Meta::named("", name)
+    };
+    let spec = ClaimSpec { requirements: requirements.to_vec(), ..pool.template.spec.clone() };
+    NodeClaim { meta, spec, ..NodeClaim::default() }
+}
+
+fn claim_for(name: Name, node: &PlannedNode) -> NodeClaim {
     let notes = [
         ("karpenter.sh/nodeclaim-min-values-relaxed", Some(node.min_values_relaxed.to_string())),
         ("karpenter.sh/price-overlay-applied", node.price_overlaid.then(|| "true".into())),
@@ -36,25 +45,30 @@ fn claim_for(name: Name, node: &PlannedNode) -> NodeClaim {
         (SEATS, (!node.pods.is_empty()).then(|| encode_seats(node.pods.iter()))),
     ];
     let notes: Labels = notes.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-    let meta = Meta {
-        labels,
-        annotations: template.annotations.merged(&hash_annotations(pool)).merged(&notes),
-        finalizers: vec![FINALIZER.into()],
-        owners: vec![owner("NodePool", &pool.meta)],
-        ..Meta::named("", name)
-    };
-    let spec = ClaimSpec { requirements: node.requirements.clone(), ..template.spec.clone() };
-    NodeClaim { meta, spec, requests: node.requests.clone(), ..NodeClaim::default() }
+    let mut claim = claim_in(&node.pool, name, &node.pool_labels, &node.requirements);
+    claim.meta.annotations = claim.meta.annotations.merged(&notes);
+    NodeClaim { requests: node.requests.clone(), ..claim }
 }
 
 impl Control {
     /// Orders a claim for the node, and seats its pods there. From now on it counts in every plan and limit.
     pub(crate) fn order_claim(&mut self, node: &PlannedNode) -> Name {
         let name = self.unused_name(&node.pool.meta.name);
-        self.provisioner.uncreated.insert(name.clone(), Arc::new(claim_for(name.clone(), node)));
-        self.agenda.wake(Task::Claim(name.clone()));
+        self.order(claim_for(name.clone(), node));
         self.nominate(&node.pods, &Host::Claim(name.clone()));
         name
+    }
+
+    /// Orders a claim that nothing on sale meets.
+    pub(crate) fn order_unplanned_claim(&mut self, pool: &NodePool, labels: &Labels, requirements: &[Requirement]) {
+        let name = self.unused_name(&pool.meta.name);
+        self.order(claim_in(pool, name, labels, requirements));
+    }
+
+    fn order(&mut self, mut claim: NodeClaim) {
+        claim.meta.labels = claim.meta.labels.merged(&self.settings.marks(&claim.spec.class));
+        self.agenda.wake(Task::Claim(claim.meta.name.clone()));
+        self.provisioner.uncreated.insert(claim.meta.name.clone(), Arc::new(claim));
     }
 
     /// The name is fixed, so a create whose outcome is unknown can be sent again.

@@ -116,7 +116,9 @@ impl Control {
                     return None;
                 }
                 Object::NodeOverlay(overlay) if validate_overlay(overlay).is_err() => return None,
-                Object::NodeClaim(claim) if !self.settings.serves(&claim.spec.class) => return None,
+                Object::NodeClaim(claim) if !self.settings.serves(claim) => return None,
+                // It may never launch, and pods that were seated on it would wait as long.
+                Object::NodeClaim(claim) if !claim.is_launched() && self.outlasts_failures(claim) => return None,
                 Object::NodeClaim(claim) => {
                     (Object::NodeClaim(self.as_expected(claim)), self.cluster.is_claim_leaving(claim))
                 }

@@ -97,9 +97,10 @@ impl Market {
     }
 
     fn suits(&self, claim: &NodeClaim, instance_type: &InstanceType, offering: &Offering) -> bool {
+        let derived = super::kaito::cloud_labels(claim, instance_type);
         let of_machine = |key: &str| {
             let key = keys::canonical(key);
-            offering.labels.get(key).or_else(|| instance_type.labels.get(key))
+            offering.labels.get(key).or_else(|| instance_type.labels.get(key)).or_else(|| derived.get(key))
         };
         let meets = |requirement: &Requirement| {
             let value = of_machine(&requirement.key).or_else(|| claim.meta.labels.get(&requirement.key));

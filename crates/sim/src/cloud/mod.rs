@@ -1,5 +1,6 @@
 //! The simulated cloud, which behaves like Karpenter's KWOK provider.
 
+mod kaito;
 mod market;
 mod node;
 mod prices;

@@ -5,6 +5,7 @@ use tenon_model::{
     InstanceType, Labels, Meta, Name, Node, NodeClaim, Offering, Operator, Resources, Taint, TaintEffect, keys,
 };
 
+use super::kaito::{cloud_labels, size_disk};
 use crate::scheduler::matching::with_aliases;
 
 const SCHEME: &str = "kwok://";
@@ -44,6 +45,7 @@ pub(super) fn instance_for(claim: &NodeClaim, instance_type: &InstanceType, offe
         ("kwok-partition", "a"),
         FAKE_NODE,
     ]);
+    let pinned = pinned.merged(&cloud_labels(claim, instance_type));
     let labels = pinned.merged(&instance_type.labels).merged(&offering.labels).merged(&claim.meta.labels);
 
     let (mut capacity, mut allocatable) = (instance_type.capacity.clone(), instance_type.allocatable.clone());
@@ -51,6 +53,7 @@ pub(super) fn instance_for(claim: &NodeClaim, instance_type: &InstanceType, offe
         capacity.set(name.clone(), amount);
         allocatable.set(name.clone(), amount);
     }
+    size_disk(claim, &mut capacity, &mut allocatable);
     Instance {
         provider_id: provider_id_for(claim),
         image_id: None,

@@ -31,7 +31,8 @@ pub fn run(args: &Args) -> Result<(), Failure> {
                 args.instance_types_file_path.as_deref().map_or_else(|| Ok(embedded_catalog()), read_catalog)?;
             let (cloud, events) = simulated::prepare(catalog, args.scenario.as_ref())?;
             let class = Resource::KWOK_NODE_CLASS;
-            block_on(serve(args, class, settings(args, class), |_, link| simulated::serve(cloud, events, link)))
+            let settings = Settings { kaito_any_class: true, ..settings(args, class) };
+            block_on(serve(args, class, settings, |_, link| simulated::serve(cloud, events, link)))
         }
         #[cfg(feature = "aws")]
         Provider::Aws => block_on(serve_aws(args)),

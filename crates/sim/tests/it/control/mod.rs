@@ -3,6 +3,7 @@
 mod capacity;
 mod disruption;
 mod faults;
+mod kaito_claims;
 mod launch;
 mod placement;
 mod pools;
