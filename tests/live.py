@@ -229,12 +229,12 @@ class Live:
 
 
 @contextlib.contextmanager
-def control_plane(directory, binary, crds=None):
+def control_plane(directory, binary, crds=None, *, legacy=False):
     """A `Live` with the CRDs in a folder, or else with those that `tenon crds` prints."""
     with Cluster(directory) as cluster:
         live = Live(cluster, binary)
         if not crds:
             crds = directory / "crds.yaml"
-            crds.write_text(live.command("crds"))
+            crds.write_text(live.command("crds", *["--legacy"] * legacy))
         cluster.install_crds(crds)
         yield live

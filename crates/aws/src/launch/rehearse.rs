@@ -23,6 +23,7 @@ impl Provider {
         tags.insert(keys::NODE_POOL.into(), STAND_IN_POOL.into());
         let placement = &class.placements()[0];
         let variant = Variant {
+            mappings: &class.spec.mappings(),
             image,
             labels: &Labels::default(),
             taints: &[],

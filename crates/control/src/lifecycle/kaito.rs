@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use tenon_model::{ClaimApi, Kind, Meta, Name, NodeClaim, NodeClass, Operator, SignedDuration, Timestamp, kaito, keys};
+use tenon_model::{
+    ClaimApi, Kind, Meta, Name, NodeClaim, NodeClass, NodePool, Operator, SignedDuration, Timestamp, kaito, keys,
+};
 
 use crate::Control;
 use crate::agenda::{Backoff, Task, after};
@@ -32,7 +34,8 @@ pub fn add_required_labels(claim: &mut NodeClaim) {
 impl Control {
     /// In a pool, a replacement is not kept, and neither is a claim from a template that has changed since.
     pub(crate) fn outlasts_failures(&self, claim: &NodeClaim) -> bool {
-        let is_current = |pool: &Arc<_>| has_other_template(claim, pool) != Some(true);
+        let is_current =
+            |pool: &Arc<NodePool>| pool.replicas.is_some() && has_other_template(claim, pool) != Some(true);
         kaito::is_claim(&claim.meta)
             || (kaito::is_pooled(&claim.meta.labels)
                 && self.cluster.pool_of(claim).is_some_and(is_current)

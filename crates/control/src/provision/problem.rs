@@ -130,6 +130,7 @@ impl Control {
             }
             Some(shown)
         });
-        objects.chain(self.provisioner.uncreated().map(|claim| Object::NodeClaim(self.as_expected(claim)))).collect()
+        let uncreated = self.provisioner.uncreated().filter(|claim| !self.outlasts_failures(claim));
+        objects.chain(uncreated.map(|claim| Object::NodeClaim(self.as_expected(claim)))).collect()
     }
 }
