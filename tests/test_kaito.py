@@ -60,7 +60,7 @@ def beta_claim(name, size):
 def each_kind(size):
     return [
         request("own-class", size, nodeClassRef=EC2_CLASS),
-        request("kaito-class", size, nodeClassRef=KAITO_CLASS),
+        request("kaito-class", size, one_of(SKU, size), nodeClassRef=KAITO_CLASS),
         request("empty-group", size, disk="ephemeral-storage", nodeClassRef=EC2_CLASS | {"group": ""}),
         beta_claim("beta", size),
         machine("machine", size),

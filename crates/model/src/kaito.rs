@@ -2,7 +2,7 @@
 //!
 //! In *claim mode* Kaito creates claims itself. In *pool mode* it creates a static NodePool for each Workspace.
 
-use crate::{Labels, Lifetime, Meta, NodeClaim, keys};
+use crate::{Labels, Lifetime, Meta, NodeClaim, Operator, keys};
 
 /// The kind of the empty node class that Kaito's claims name on Azure.
 pub const CLASS_KIND: &str = "KaitoNodeClass";
@@ -16,6 +16,8 @@ pub const UNAVAILABLE: &str = "all requested instance types were unavailable dur
 pub const SERVED_BY: &str = "tenon.dev/kaito-provider";
 
 pub const IMAGE_FAMILY: &str = "kaito.sh/node-image-family";
+pub const AZURE_SKU_NAME: &str = "karpenter.azure.com/sku-name";
+const AZURE_PLACEMENT_SCOPE: &str = "karpenter.azure.com/placement-scope";
 const OWNER_LABELS: [&str; 2] = ["kaito.sh/workspace", "kaito.sh/ragengine"];
 const POOL_LABEL: &str = "karpenter.kaito.sh/workspace-name";
 const STORAGE: &str = "storage";
@@ -55,6 +57,21 @@ pub fn image_family(claim: &NodeClaim) -> Result<Option<ImageFamily>, String> {
         Some(name) if name.eq_ignore_ascii_case("ubuntu") => Ok(Some(ImageFamily::Ubuntu)),
         Some(name) if name.eq_ignore_ascii_case("azurelinux") => Ok(Some(ImageFamily::AzureLinux)),
         Some(name) => Err(format!("the annotation {IMAGE_FAMILY} is {name:?}; write ubuntu or azurelinux")),
+    }
+}
+
+/// Kaito requires labels that the catalog may not have: its own, and Azure's on other clouds. Once the claim carries
+/// them they are met, unless the machine has another value.
+pub fn add_required_labels(claim: &mut NodeClaim) {
+    let may_be_missing =
+        |key: &str| key.starts_with("kaito.sh/") || [AZURE_SKU_NAME, AZURE_PLACEMENT_SCOPE].contains(&key);
+    for requirement in claim.spec.requirements.iter().filter(|own| may_be_missing(&own.key)) {
+        if let (Operator::In, [value]) = (requirement.operator, &requirement.values[..])
+            && awaits(&claim.meta)
+            && !claim.meta.labels.contains(&requirement.key)
+        {
+            claim.meta.labels.insert(requirement.key.clone(), value.clone());
+        }
     }
 }
 

@@ -20,17 +20,6 @@ use crate::protocol::{Notice, Severity};
 pub const SHORT: &str = "InsufficientCapacityError";
 const SHORTAGE_RETRY: Backoff = Backoff { first: SignedDuration::from_secs(5), longest: SignedDuration::from_mins(3) };
 
-/// Kaito requires labels of its own domain that no catalog has.
-pub fn add_required_labels(claim: &mut NodeClaim) {
-    for requirement in claim.spec.requirements.iter().filter(|own| own.key.starts_with("kaito.sh/")) {
-        if let (Operator::In, [value]) = (requirement.operator, &requirement.values[..])
-            && !claim.meta.labels.contains(&requirement.key)
-        {
-            claim.meta.labels.insert(requirement.key.clone(), value.clone());
-        }
-    }
-}
-
 impl Control {
     /// In a pool, a replacement is not kept, and neither is a claim from a template that has changed since.
     pub(crate) fn outlasts_failures(&self, claim: &NodeClaim) -> bool {

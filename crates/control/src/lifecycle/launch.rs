@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use tenon_model::{ConditionStatus, Kind, NodeClaim, SignedDuration, keys};
+use tenon_model::{ConditionStatus, Kind, NodeClaim, SignedDuration, kaito, keys};
 
 use super::condemn::Verdict;
-use super::kaito::{SHORT, add_required_labels};
+use super::kaito::SHORT;
 use super::{LAUNCHED, PREREQUISITES, Sighting, add_finalizer, has_finalizer};
 use crate::Control;
 use crate::cloud::{CloudError, CloudRequest, Instance};
@@ -47,7 +47,7 @@ impl Control {
         let mut adopted = NodeClaim::clone(claim);
         add_finalizer(&mut adopted.meta);
         adopted.meta.labels = claim.meta.labels.merged(&self.settings.marks(&claim.spec.class));
-        add_required_labels(&mut adopted);
+        kaito::add_required_labels(&mut adopted);
         self.edit(Write::EditClaim, claim, adopted)
     }
 

@@ -52,7 +52,10 @@ fn static_claim(pool: &NodePool, catalog: &Catalog) -> NodeClaim {
     let labelled = pool_labels.iter().map(|(key, value)| Requirement::new(key.clone(), Operator::In, [value.clone()]));
     let requirements = template.spec.requirements.iter().cloned().chain(labelled).collect();
     let meta = Meta { labels: pool_labels, ..Meta::default() };
-    NodeClaim { meta, spec: ClaimSpec { requirements, ..ClaimSpec::default() }, ..NodeClaim::default() }
+    let mut claim =
+        NodeClaim { meta, spec: ClaimSpec { requirements, ..ClaimSpec::default() }, ..NodeClaim::default() };
+    kaito::add_required_labels(&mut claim);
+    claim
 }
 
 /// An allowed value for each key that the requirements make up.

@@ -3,15 +3,16 @@
 use tenon_model::{InstanceType, Labels, NodeClaim, Resources, kaito, keys};
 
 const AWS_GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
-const AZURE_SKU_NAME: &str = "karpenter.azure.com/sku-name";
 
 /// The cloud labels that the claim requires, with the values that follow from the type.
 pub(super) fn cloud_labels(claim: &NodeClaim, instance_type: &InstanceType) -> Labels {
     if !kaito::awaits(&claim.meta) {
         return Labels::default();
     }
-    let derived =
-        [(AWS_GPU_COUNT, instance_type.capacity.gpus().to_string()), (AZURE_SKU_NAME, instance_type.name.to_string())];
+    let derived = [
+        (AWS_GPU_COUNT, instance_type.capacity.gpus().to_string()),
+        (kaito::AZURE_SKU_NAME, instance_type.name.to_string()),
+    ];
     derived.into_iter().filter(|(key, _)| claim.spec.requirements.iter().any(|own| *own.key == **key)).collect()
 }
 

@@ -39,6 +39,7 @@ fn kaito_pool(instance_type: &str, budget: &str) -> NodePool {
         pool.replicas = Some(1);
         pool.template.labels.insert(POOLED, "chat");
         pool.template.spec = spec(class_ref(), instance_type);
+        pool.template.spec.requirements.push(one_of("karpenter.azure.com/placement-scope", &["regional"]));
         pool.disruption.budgets =
             vec![Budget { nodes: budget.into(), reasons: vec!["Drifted".into()], ..Budget::default() }];
     })
