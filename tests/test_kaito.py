@@ -1,6 +1,5 @@
 """Kaito's claims and pools, in each API that its releases use, on a real control plane."""
 
-import base64
 import json
 
 import pytest
@@ -171,9 +170,9 @@ def test_aws_sizes_the_disk_for_each_kind_and_reports_what_is_missing(live, site
     waiting = await_condition(live, paths[0], "Launched", "Unknown")
     assert "NodeClassNotFound" in {one["reason"] for one in waiting["status"]["conditions"]}
     site.add_class(SPEC)
-    assert {await_node(live, path)["metadata"]["labels"]["apps"] for path in paths} == {"chat"}
+    for node in [await_node(live, path) for path in paths]:
+        assert node["metadata"]["labels"]["apps"] == "chat" and TAINT in node["spec"]["taints"]
     template = template_of(site)["LaunchTemplateData"]
-    assert "sku=gpu:NoSchedule" in base64.b64decode(template["UserData"]).decode()
     assert [mapping["Ebs"]["VolumeSize"] for mapping in template["BlockDeviceMappings"]] == [150]
 
     short = create(live, request("short", "m5a.large", nodeClassRef=EC2_CLASS))
