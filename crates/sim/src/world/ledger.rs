@@ -121,7 +121,7 @@ impl Ledger {
                 let waited = delta.pod_before().filter(|before| before.status.phase == PodPhase::Pending);
                 self.waits.extend(waited.and_then(|pod| pod.meta.created).map(|created| now.duration_since(created)));
             }
-            Object::Pod(pod) if !pod.is_daemon() && !(delta.exists && Gauge::is_pending(pod)) => {
+            Object::Pod(pod) if !(pod.is_daemon() || delta.exists && Gauge::is_pending(pod)) => {
                 let since = delta.pod_before().filter(|before| Gauge::is_pending(before)).and(pod.meta.created);
                 self.starved.extend(since.map(|at| now.duration_since(at)).filter(|wait| *wait >= STARVED_AFTER));
             }
