@@ -9,6 +9,8 @@ from crd_schema import (
     condition_column,
     conditions,
     definition,
+    flag,
+    int32,
     integer,
     mapping,
     record,
@@ -26,14 +28,6 @@ VOLUME_SIZE = (
     f"^(({UP_TO_9999}|[1-4][0-9]{{4}}|5[0-8][0-9]{{3}}|59000)Gi|({UP_TO_9999}|[1-5][0-9]{{4}}|6[0-3][0-9]{{3}}|64000)G"
     "|([1-9]|[1-5][0-7]|58)?Ti|([1-9]|[1-5][0-9]|6[0-4])?T)$"
 )
-
-
-def flag(description: str) -> Schema:
-    return {"description": description, "type": "boolean"}
-
-
-def int32(description: str, **checks: int) -> Schema:
-    return integer(description, format="int32", **checks)
 
 
 def any_of(*fields: str) -> str:

@@ -18,6 +18,14 @@ def integer(description: str, **checks: Any) -> Schema:
     return {"description": description, "type": "integer", **checks}
 
 
+def flag(description: str) -> Schema:
+    return {"description": description, "type": "boolean"}
+
+
+def int32(description: str, **checks: int) -> Schema:
+    return integer(description, format="int32", **checks)
+
+
 def timestamp(description: str) -> Schema:
     return text(description, format="date-time")
 

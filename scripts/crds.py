@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from crd_aws import ec2_node_class
+from crd_azure import aks_node_class
 from crd_legacy import kaito_node_class, machine, node_claim_in_both_versions
 from crd_schema import (
     AGE,
@@ -343,7 +344,15 @@ def render(*definitions: Schema) -> dict[str, str]:
 
 
 def files() -> dict[str, str]:
-    return render(node_pool(), node_claim(), node_overlay(), capacity_buffer(), kwok_node_class(), ec2_node_class())
+    return render(
+        node_pool(),
+        node_claim(),
+        node_overlay(),
+        capacity_buffer(),
+        kwok_node_class(),
+        ec2_node_class(),
+        aks_node_class(),
+    )
 
 
 def legacy_files() -> dict[str, str]:

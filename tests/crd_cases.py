@@ -43,7 +43,35 @@ EC2_SPEC = {
 PRIMARY = EC2_SPEC["networkInterfaces"][0]
 EFAS = [{"networkCardIndex": 0, "deviceIndex": index, "interfaceType": "efa-only"} for index in (1, 2)]
 
+DNS_ZONE = {
+    "cacheDuration": "1h",
+    "forwardPolicy": "Sequential",
+    "maxConcurrent": 10,
+    "protocol": "PreferUDP",
+    "queryLogging": "Error",
+    "serveStale": "Verify",
+    "serveStaleDuration": "30s",
+}
+DNS_ZONES = [
+    DNS_ZONE | {"zone": ".", "forwardDestination": "VnetDNS"},
+    DNS_ZONE | {"zone": "cluster.local", "forwardDestination": "ClusterCoreDNS"},
+]
+AKS_SPEC = {
+    "imageFamily": "Ubuntu2404",
+    "kubelet": {"failSwapOn": False, "imageGCHighThresholdPercent": 80, "podPidsLimit": 100},
+    "linuxOSConfig": {"swapFileSize": "1Gi", "sysctls": {"netIPv4TCPKeepaliveIntvl": 20, "netIPv4TCPTwReuse": True}},
+    "localDNS": {"mode": "Preferred", "kubeDNSOverrides": DNS_ZONES, "vnetDNSOverrides": DNS_ZONES},
+    "maxPods": 40,
+    "osDiskSizeGB": 64,
+    "security": {"encryptionAtHost": True, "trustedLaunch": {"vtpm": True}},
+    "tags": {"team/name": "a"},
+}
+
 EXAMPLES = {
+    "AKSNodeClass": {
+        "spec": {key: AKS_SPEC[key] for key in AKS_SPEC if key != "localDNS"},
+        "status": {"conditions": [CONDITION]},
+    },
     "EC2NodeClass": {"spec": EC2_SPEC, "status": {"conditions": [CONDITION], "subnets": [{"id": "a", "zone": "b"}]}},
     "NodePool": {
         "spec": {
@@ -220,6 +248,28 @@ RULES = {
         "spec.podTemplateRef": ([], [{"name": "a"}]),
         "spec.percentage": ([0, 200], [-1]),
         "spec.limits.cpu": QUANTITIES,
+    },
+    "AKSNodeClass": {
+        "spec": (
+            [{"fipsMode": "FIPS"}, {"fipsMode": "FIPS", "imageFamily": "AzureLinux"}],
+            [{"fipsMode": "FIPS", "imageFamily": family} for family in ("Ubuntu2204", "Ubuntu2404")],
+        ),
+        "spec.kubelet.failSwapOn": ([], [True, ABSENT]),
+        "spec.kubelet.imageGCLowThresholdPercent": ([79], [80]),
+        "spec.linuxOSConfig.sysctls.netIPv4IPLocalPortRange": (["1024 65535"], ["80 40000", "50000 40000", "2000"]),
+        "spec.localDNS": (
+            [AKS_SPEC["localDNS"]],
+            [
+                AKS_SPEC["localDNS"] | {"vnetDNSOverrides": zones}
+                for zones in (DNS_ZONES[:1], [DNS_ZONES[1], DNS_ZONES[1] | {"zone": "."}])
+            ],
+        ),
+        "spec.maxPods": ([10, 250], [9, 251]),
+        "spec.tags": ([{"a/b": ""}], [{"a?": "b"}, {"a\\": "b"}, {"a": "b" * 257}]),
+        "spec.vnetSubnetID": (
+            ["/subscriptions/s/resourcegroups/g/providers/Microsoft.Network/virtualNetworks/v/subnets/n"],
+            ["/subscriptions/s"],
+        ),
     },
     "KWOKNodeClass": {
         "spec": ([ABSENT], []),

@@ -87,6 +87,7 @@ def install(cluster, folder, group_prefix=""):
     renamed = cluster.dir / f"{group_prefix}{folder.name}"
     renamed.mkdir()
     for crd in definitions:
+        crd["spec"]["versions"] = [version for version in crd["spec"]["versions"] if version["storage"]]
         crd["spec"]["group"] = group_prefix + crd["spec"]["group"]
         crd["metadata"]["name"] = f"{crd['spec']['names']['plural']}.{crd['spec']['group']}"
         (renamed / f"{crd['metadata']['name']}.json").write_text(json.dumps(crd))
@@ -107,10 +108,11 @@ def ours(api_server):
 
 @pytest.fixture(scope="module")
 def upstream(shared, api_server):
-    core, aws = (
-        install(api_server, shared / "data/crds" / one, "upstream.") for one in ("karpenter-v1.14", "aws-v1.14")
+    core, aws, azure = (
+        install(api_server, shared / "data/crds" / one, "upstream.")
+        for one in ("karpenter-v1.14", "aws-v1.14", "azure")
     )
-    return core | aws
+    return core | aws | azure
 
 
 def test_committed_crds_are_what_the_script_writes():

@@ -3,13 +3,14 @@
 const NODE_CLAIMS: &str = include_str!("../crds/nodeclaims.yaml");
 
 /// One YAML document each.
-pub const ALL: [&str; 6] = [
+pub const ALL: [&str; 7] = [
     include_str!("../crds/nodepools.yaml"),
     NODE_CLAIMS,
     include_str!("../crds/nodeoverlays.yaml"),
     include_str!("../crds/capacitybuffers.yaml"),
     include_str!("../crds/kwoknodeclasses.yaml"),
     include_str!("../crds/ec2nodeclasses.yaml"),
+    include_str!("../crds/aksnodeclasses.yaml"),
 ];
 
 /// [`ALL`], with the APIs that Kaito's releases use, and a NodeClaim that is loose enough for them.

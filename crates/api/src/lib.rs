@@ -3,6 +3,7 @@
 //! [`Manifests`] reads files, and [`Decoder`] what an API server sends. Both see an object through [`Value`], whose
 //! errors name the file, the line, the value and the remedy.
 
+pub mod azure;
 mod catalog;
 pub mod crds;
 mod decode;
@@ -16,7 +17,7 @@ mod manifests;
 mod scenario;
 mod trace;
 
-pub use catalog::{KwokProvider, embedded_catalog, export_catalog, parse_catalog, read_catalog};
+pub use catalog::{KwokProvider, embedded_catalog, export_catalog, parse_catalog, read_catalog, read_priced_catalog};
 pub use decode::{Decoder, parse_scheduler_config};
 pub use document::{Value, parse_object};
 pub use error::InputError;

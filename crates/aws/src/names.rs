@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
+pub use tenon_provider::digest;
 
 pub const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub const CLAIM_TAG: &str = "karpenter.sh/nodeclaim";
@@ -46,10 +47,4 @@ pub fn provider_id(zone: &str, instance: &str) -> tenon_model::Name {
 
 pub fn instance_id(provider_id: &str) -> Option<&str> {
     provider_id.strip_prefix("aws://")?.rsplit('/').next().filter(|id| id.starts_with("i-"))
-}
-
-/// A short name for some content, the same in every release.
-pub fn digest(content: &str) -> u64 {
-    let digest = ring::digest::digest(&ring::digest::SHA256, content.as_bytes());
-    digest.as_ref().iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte))
 }

@@ -8,9 +8,10 @@ use tenon_control::cloud::{CloudError, CloudReply, CloudRequest};
 use tenon_control::protocol::Change;
 use tenon_kube::{CloudLink, Cluster, Herald, ToCloud};
 use tenon_model::{Kind, Object, Timestamp};
+pub(crate) use tenon_provider::{failure, rest};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::state::State;
 use crate::{Client, Error, Settings};
@@ -85,20 +86,9 @@ pub async fn serve(aws: Client, cluster: Cluster, settings: Settings, mut link: 
     }
 }
 
-/// Waits until woken, or for at most `limit`.
-pub(crate) async fn rest(wake: &Notify, limit: Duration) {
-    let _ = timeout(limit, wake.notified()).await;
-}
-
-pub(crate) fn failure(reason: &str, message: impl Into<String>) -> CloudError {
-    CloudError::Other { reason: reason.into(), message: message.into() }
-}
-
 impl From<Error> for CloudError {
     fn from(error: Error) -> Self {
-        // A condition's reason is one word.
-        let reason: String = error.code.chars().filter(char::is_ascii_alphabetic).collect();
-        Self::Other { reason: reason.into(), message: error.to_string() }
+        tenon_provider::coded_failure(&error.code, error.to_string())
     }
 }
 

@@ -15,6 +15,8 @@ pub struct Resource {
 impl Resource {
     /// The node class of the simulated provider.
     pub const KWOK_NODE_CLASS: Self = Self::new("karpenter.kwok.sh/v1alpha1", "KWOKNodeClass", "kwoknodeclasses");
+    /// The node class of the Azure provider.
+    pub const AKS_NODE_CLASS: Self = Self::new("karpenter.azure.com/v1beta1", "AKSNodeClass", "aksnodeclasses");
     /// The node class of the AWS provider.
     pub const EC2_NODE_CLASS: Self = Self::new("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses");
     pub const NODE_CLAIM: Self = Self::new("karpenter.sh/v1", "NodeClaim", "nodeclaims");

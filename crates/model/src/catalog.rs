@@ -73,7 +73,9 @@ pub struct InstanceType {
 impl InstanceType {
     /// The bytes of memory that the type is sold with, of which a node's capacity may be a little less.
     pub fn nominal_memory(&self) -> i64 {
-        let mebibytes = self.labels.get("karpenter.k8s.aws/instance-memory").and_then(|text| text.parse::<u32>().ok());
+        let mebibytes = ["karpenter.k8s.aws/instance-memory", "karpenter.azure.com/sku-memory"]
+            .into_iter()
+            .find_map(|key| self.labels.get(key)?.parse::<u32>().ok());
         mebibytes.map_or_else(|| self.capacity.memory(), |mebibytes| i64::from(mebibytes) << 20)
     }
 

@@ -6,6 +6,7 @@ use tenon_api::InputError;
 use tenon_aws::{Client, Settings};
 use tenon_model::{Catalog, parse_duration};
 
+use crate::cloud::CloudArgs;
 use crate::cluster::block_on;
 use crate::failure::Failure;
 use crate::output;
@@ -13,9 +14,6 @@ use crate::output;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of --provider aws")]
 pub struct AwsArgs {
-    /// The cluster that nodes join. Instances are tagged with it
-    #[arg(long, env, value_name = "NAME")]
-    cluster_name: Option<String>,
     /// The API server's URL for nodes [default: from EKS]
     #[arg(long, env, value_name = "URL", value_parser = url)]
     cluster_endpoint: Option<String>,
@@ -25,9 +23,6 @@ pub struct AwsArgs {
     /// The SQS queue that receives interruption warnings
     #[arg(long, env, value_name = "NAME")]
     interruption_queue: Option<String>,
-    /// The share of a type's memory that its nodes are expected to lack
-    #[arg(long, env, value_name = "SHARE", default_value = "0.075", value_parser = share)]
-    vm_memory_overhead_percent: f64,
     /// Network interfaces that pods cannot use
     #[arg(long, env, value_name = "N", default_value = "0")]
     reserved_enis: u32,
@@ -60,14 +55,13 @@ struct Gates {
 }
 
 impl AwsArgs {
-    pub fn settings(&self, reserved_capacity: bool) -> Result<Settings, InputError> {
+    pub fn settings(&self, cloud: &CloudArgs, reserved_capacity: bool) -> Result<Settings, InputError> {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-        let unnamed = || InputError::new("the cluster has no name", "set --cluster-name or CLUSTER_NAME");
-        let mut settings = Settings::new(given(&self.cluster_name).ok_or_else(unnamed)?);
+        let mut settings = Settings::new(cloud.cluster_name()?);
         settings.cluster_endpoint = given(&self.cluster_endpoint);
         settings.cluster_ca_bundle = given(&self.cluster_ca_bundle);
         settings.interruption_queue = given(&self.interruption_queue);
-        settings.memory_overhead = self.vm_memory_overhead_percent;
+        settings.memory_overhead = cloud.vm_memory_overhead_percent;
         settings.reserved_enis = self.reserved_enis;
         settings.refresh_interval = self.ami_refresh_interval.min(self.subnet_refresh_interval);
         settings.isolated_vpc = self.isolated_vpc;
@@ -115,10 +109,6 @@ fn gates(text: &str) -> Result<Gates, String> {
         }
     }
     Ok(gates)
-}
-
-fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|share| (0.0..1.0).contains(share)).ok_or("write a share below 1, such as 0.075")
 }
 
 fn interval(text: &str) -> Result<Duration, String> {

@@ -17,12 +17,10 @@ pub struct Args {
     names: Vec<String>,
     #[command(flatten)]
     catalog: CatalogArgs,
-    /// Ask this cloud what it sells today, with the credentials of its own tools
-    #[cfg(feature = "aws")]
-    #[arg(long, value_parser = ["aws"], conflicts_with = "catalog")]
-    provider: Option<String>,
-    /// The provider's region [default: as its own tools find it]
-    #[cfg(feature = "aws")]
+    /// Ask this cloud what it sells today
+    #[arg(long, conflicts_with = "catalog")]
+    provider: Option<Provider>,
+    /// The provider's region [default: as AWS's tools find it, or for Azure, $LOCATION]
     #[arg(long, requires = "provider")]
     region: Option<String>,
     /// Only this architecture
@@ -55,6 +53,17 @@ pub struct Args {
     /// How to print the catalog. --catalog reads json and yaml back
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: output::Format,
+    #[cfg(feature = "azure")]
+    #[command(flatten)]
+    azure: crate::azure::AccountArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Provider {
+    #[cfg(feature = "aws")]
+    Aws,
+    #[cfg(feature = "azure")]
+    Azure,
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
@@ -69,11 +78,13 @@ pub fn run(args: &Args) -> Result<(), Failure> {
 
 impl Args {
     fn load(&self) -> Result<Catalog, Failure> {
-        #[cfg(feature = "aws")]
-        if self.provider.is_some() {
-            return crate::aws::catalog(self.region.clone());
+        match self.provider {
+            #[cfg(feature = "aws")]
+            Some(Provider::Aws) => crate::aws::catalog(self.region.clone()),
+            #[cfg(feature = "azure")]
+            Some(Provider::Azure) => self.azure.catalog(self.region.clone()),
+            None => Ok(self.catalog.load()?),
         }
-        Ok(self.catalog.load()?)
     }
 
     /// The type with the offerings that pass, if any do.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{panic, thread};
 
-use tenon_api::{Foreign, InputError, Manifests, Reading, embedded_catalog, read_catalog};
+use tenon_api::{Foreign, InputError, Manifests, Reading, embedded_catalog, read_priced_catalog};
 use tenon_convert::Converter;
 use tenon_model::{Catalog, SignedDuration, WorkloadKind, parse_duration};
 use tenon_planner::Problem;
@@ -16,14 +16,19 @@ use crate::planning::PlanningArgs;
 
 #[derive(clap::Args)]
 pub struct CatalogArgs {
-    /// Instance types in KWOK's format, in place of the embedded EC2 catalog
+    /// Instance types in KWOK's format, or the output of `az vm list-skus`, in place of the embedded EC2 catalog
     #[arg(long, value_name = "FILE")]
     catalog: Option<PathBuf>,
+    /// Pages of Azure's Retail Prices API for the sizes in --catalog. May be repeated
+    #[arg(long, value_name = "FILE", requires = "catalog")]
+    retail_prices: Vec<PathBuf>,
 }
 
 impl CatalogArgs {
     pub fn load(&self) -> Result<Catalog, InputError> {
-        self.catalog.as_deref().map_or_else(|| Ok(embedded_catalog()), read_catalog)
+        self.catalog
+            .as_deref()
+            .map_or_else(|| Ok(embedded_catalog()), |path| read_priced_catalog(path, &self.retail_prices))
     }
 }
 

@@ -2,7 +2,11 @@
 
 #[cfg(feature = "aws")]
 mod aws;
+#[cfg(feature = "azure")]
+mod azure;
 mod catalog;
+#[cfg(any(feature = "aws", feature = "azure"))]
+mod cloud;
 mod cluster;
 mod compare;
 mod convert;

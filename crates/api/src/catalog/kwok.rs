@@ -1,12 +1,13 @@
 //! Reads KWOK's instance-types format, and the fields that [`super::export_catalog`] adds to it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 use tenon_model::{CapacityType, Catalog, InstanceType, Name, Offering, Reservation, Resources, keys};
 
 use super::templates::unlisted;
 use super::{KwokProvider, embedded_catalog};
+use crate::azure::Listing;
 use crate::decode::Decoder;
 use crate::document::{self, Sink, Value};
 use crate::error::{InputError, Result};
@@ -19,17 +20,36 @@ const RESERVATION_ID: &str = "karpenter.kwok.sh/reservation-id";
 
 /// Reads a catalog file, or standard input for `-`.
 pub fn read_catalog(path: &Path) -> Result<Catalog> {
-    read(&document::name_of(path), |sink| document::read_path(path, sink))
+    read_priced_catalog(path, &[])
+}
+
+/// Like [`read_catalog`], with saved pages of Azure's Retail Prices API for the output of `az vm list-skus`.
+pub fn read_priced_catalog(path: &Path, prices: &[PathBuf]) -> Result<Catalog> {
+    let mut azure = Listing::default();
+    for path in prices {
+        let remedy = "give what the Retail Prices API answered, as it is";
+        document::read_path(path, &mut |entry, _| match azure.add(entry)? {
+            true => Ok(()),
+            false => Err(entry.invalid("not a price or a page of prices", remedy)),
+        })?;
+    }
+    read(&document::name_of(path), azure, |sink| document::read_path(path, sink))
 }
 
 /// Reads a catalog that is already in memory.
 pub fn parse_catalog(text: impl AsRef<[u8]>) -> Result<Catalog> {
-    read("catalog", |sink| document::read("catalog", text.as_ref(), sink))
+    read("catalog", Listing::default(), |sink| document::read("catalog", text.as_ref(), sink))
 }
 
-fn read(file: &str, parse: impl FnOnce(&mut Sink<'_>) -> Result<()>) -> Result<Catalog> {
-    let mut reader = Reader::default();
+fn read(file: &str, azure: Listing, parse: impl FnOnce(&mut Sink<'_>) -> Result<()>) -> Result<Catalog> {
+    let mut reader = Reader { azure, ..Reader::default() };
     parse(&mut |entry, _| unlisted(entry)?.into_iter().try_for_each(|entry| reader.add(entry)))?;
+    if !reader.azure.is_empty() {
+        let mixed =
+            || Err(InputError::new("Azure's sizes or prices are mixed with other types", "give one or the other"));
+        let catalog = if reader.types.is_empty() { reader.azure.catalog() } else { mixed() };
+        return catalog.map_err(|error| error.in_file(file, ""));
+    }
     if reader.types.is_empty()
         && let Some(catalog) = reader.provider.catalog(&embedded_catalog())?.filter(|own| !own.types().is_empty())
     {
@@ -48,6 +68,7 @@ const FORMAT_HINT: &str =
 
 #[derive(Default)]
 struct Reader {
+    azure: Listing,
     decoder: Decoder,
     provider: KwokProvider,
     types: Vec<InstanceType>,
@@ -59,7 +80,7 @@ struct Reader {
 impl Reader {
     fn add(&mut self, entry: Value<'_>) -> Result<()> {
         let kind = entry.get("kind").text().ok().flatten().unwrap_or_default();
-        if self.provider.read(Foreign { api_version: "v1", kind, object: entry })? {
+        if self.provider.read(Foreign { api_version: "v1", kind, object: entry })? || self.azure.add(entry)? {
             return Ok(());
         }
         let field = entry.get_any_case("name");

@@ -7,7 +7,7 @@ mod templates;
 
 pub use ec2::embedded_catalog;
 pub use export::export_catalog;
-pub use kwok::{parse_catalog, read_catalog};
+pub use kwok::{parse_catalog, read_catalog, read_priced_catalog};
 pub use templates::KwokProvider;
 pub(crate) use templates::is_bare_config;
 use tenon_model::{

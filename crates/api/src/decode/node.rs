@@ -51,6 +51,8 @@ impl Decoder {
         let (kind, spec) = (self.required_name(object.get("kind"))?, object.get("spec"));
         if self.validates && *kind == *ec2::KIND {
             ec2::check_spec(spec)?;
+        } else if self.validates && *kind == *crate::azure::KIND {
+            crate::azure::check_spec(spec)?;
         }
         Ok(NodeClass {
             meta: self.cluster_meta(object)?,

@@ -131,8 +131,9 @@ impl Manifests {
 
     /// The catalog, with the sizes and prices that each node class gives its nodes.
     pub fn apply_classes(&mut self, catalog: Catalog) -> Catalog {
-        let (catalog, warnings) = crate::ec2::with_class_views(catalog, &self.cluster.classes, &self.cluster.pools);
+        let (mut catalog, warnings) = crate::ec2::with_class_views(catalog, &self.cluster.classes, &self.cluster.pools);
         self.warnings.extend(warnings);
+        self.warnings.extend(crate::azure::with_class_views(&mut catalog, &self.cluster.classes));
         catalog
     }
 

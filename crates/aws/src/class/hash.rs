@@ -2,8 +2,7 @@
 
 use serde_json::{Value as Json, json};
 use tenon_api::ec2::AmiFamily;
-
-use crate::names::digest;
+use tenon_provider::{canonical, digest};
 
 /// Selectors drift a node through what they select.
 pub fn hash(spec: &str, family: AmiFamily, ca_bundle: Option<&str>) -> String {
@@ -12,20 +11,6 @@ pub fn hash(spec: &str, family: AmiFamily, ca_bundle: Option<&str>) -> String {
         !field.ends_with("SelectorTerms") && !["amiFamily", "ipPrefixCount"].contains(&field.as_str())
     });
     digest(&canonical(&json!({"spec": spec, "family": family, "ca": ca_bundle}))).to_string()
-}
-
-/// The same for any order of fields or items, and for an empty field as for an absent one.
-fn canonical(value: &Json) -> String {
-    let mut parts: Vec<String> = match value {
-        Json::Array(items) => items.iter().map(canonical).collect(),
-        Json::Object(fields) => {
-            let fields = fields.iter().map(|(name, field)| (json!(name), canonical(field)));
-            fields.filter(|(_, field)| field != "()").map(|(name, field)| format!("{name}:{field}")).collect()
-        }
-        scalar => return scalar.to_string(),
-    };
-    parts.sort();
-    format!("({})", parts.join(","))
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ use tenon_api::ec2::{Ec2NodeClass, Sizing};
 use tenon_control::protocol::{Notice, Severity};
 use tenon_kube::Resource;
 use tenon_model::{ConditionStatus, Kind, Labels, Meta, Name, NodeClass, keys};
+use tenon_provider::{Verdict, conditions};
 
 use crate::names::{CLAIM_TAG, CLASS, CLUSTER_TAG, HASH, HASH_VERSION, OWN_HASH_VERSION, Tags};
 use crate::placement::Placement;
@@ -25,8 +26,8 @@ use crate::userdata::ClusterInfo;
 pub use images::Image;
 pub use select::CapacityReservation;
 use select::{PlacementGroup, SecurityGroup, Subnet};
-pub use status::Problem;
-use status::{Findings, Verdict};
+use status::Findings;
+pub use tenon_provider::Problem;
 
 const FINALIZER: &str = "karpenter.k8s.aws/termination";
 const VALIDATION: &str = "ValidationSucceeded";
@@ -236,7 +237,7 @@ impl Provider {
         written: &mut BTreeMap<Name, Json>,
     ) -> Result<(), String> {
         let Resolution { mut status, verdicts, .. } = resolution;
-        status["conditions"] = status::conditions(class, &verdicts);
+        status["conditions"] = conditions(class, &verdicts);
         if written.get(&class.meta.uid) != Some(&status) {
             self.cluster.patch_status(Resource::EC2_NODE_CLASS, &class.meta, &status).await?;
             written.insert(class.meta.uid.clone(), status);

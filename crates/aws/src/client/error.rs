@@ -67,12 +67,6 @@ impl Error {
     }
 }
 
-/// The error with its causes.
-pub(super) fn describe(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |cause| cause.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -12,24 +12,21 @@ use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
-use aws_smithy_http_client::proxy::ProxyConfig;
-use aws_smithy_http_client::{Connector, tls};
-use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorSettings, SharedHttpConnector, http_client_fn};
+use aws_smithy_runtime_api::client::http::{HttpConnector, SharedHttpConnector, http_client_fn};
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_smithy_types::body::SdkBody;
 use aws_smithy_types::byte_stream::ByteStream;
 use serde_json::Value as Json;
+use tenon_provider::{describe, https_connector};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use error::Error;
-use error::describe;
 use pace::Pace;
 use wire::Reply;
 
 const ATTEMPTS: u32 = 5;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than a long poll of SQS.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(45);
 /// Credentials are renewed this long before they expire.
@@ -120,12 +117,7 @@ pub struct Client {
 impl Client {
     /// Finds the region, unless it is given, and the credentials as AWS's own tools do.
     pub async fn connect(region: Option<String>) -> Result<Self> {
-        let connector = Connector::builder()
-            .tls_provider(tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring))
-            .connector_settings(HttpConnectorSettings::builder().connect_timeout(CONNECT_TIMEOUT).build())
-            .sleep_impl(aws_smithy_async::rt::sleep::TokioSleep::new())
-            .proxy_config(ProxyConfig::from_env());
-        let connector = SharedHttpConnector::new(connector.build());
+        let connector = https_connector();
         let shared = connector.clone();
         let mut loader =
             aws_config::defaults(BehaviorVersion::latest()).http_client(http_client_fn(move |_, _| shared.clone()));

@@ -4,27 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_api::ec2::{ACCELERATOR_COUNT, GPU_COUNT};
 use tenon_control::{Listing, allowed_offerings, planned_offering};
-use tenon_model::{CapacityType, Catalog, NodeClaim, Resources, keys};
+use tenon_model::{CapacityType, Catalog, NodeClaim, keys};
+pub use tenon_provider::{is_repriced, overlaid_requests};
 
 use crate::placement::Placement;
 
 const MAX_TYPES: usize = 60;
 
-/// Whether a NodeOverlay changed the prices that the plan went by.
-pub fn is_repriced(claim: &NodeClaim) -> bool {
-    claim.meta.annotations.get("karpenter.sh/price-overlay-applied") == Some("true")
-}
-
 /// Overlays are not known here, but a discount on the planned type is likely to hold in other zones too.
 pub fn is_priced_like(planned: Listing, other: Listing) -> bool {
     planned.0.name == other.0.name && planned.1.capacity_type == other.1.capacity_type
-}
-
-/// What the claim requests and a NodeOverlay, not the type, supplies.
-pub fn overlaid_requests(claim: &NodeClaim) -> Resources {
-    let is_overlaid = claim.meta.annotations.get("karpenter.sh/capacity-overlay-applied") == Some("true");
-    let extended = claim.requests.iter().filter(|(name, _)| is_overlaid && Resources::is_extended(name));
-    extended.map(|(name, amount)| (name.clone(), amount)).collect()
 }
 
 /// Offerings of one capacity type and placement, the best first. Empty if nothing that suits the claim is on sale.

@@ -20,7 +20,7 @@ use tenon_kube::Resource;
 use tenon_model::{Labels, NodeClaim, NodeClass, Object, Timestamp, kaito, keys};
 use tokio::time::Instant;
 
-use crate::class::{Problem, Resolved};
+use crate::class::Resolved;
 use crate::instances::{Ec2Instance, VISIBLE_WITHIN};
 use crate::names::{HASH, HASH_VERSION, OWN_HASH_VERSION, PROFILE, RESERVATION_ID, provider_id};
 use crate::provider::{Provider, failure};
@@ -31,12 +31,6 @@ pub use template::KnownTemplate;
 
 /// Enough to go through a reservation, spot and on-demand, and each zone's other subnets.
 const MAX_FLEETS: usize = 6;
-
-impl From<Problem> for CloudError {
-    fn from(problem: Problem) -> Self {
-        failure(&problem.reason, problem.message)
-    }
-}
 
 impl Provider {
     pub async fn launch(&self, claim: &NodeClaim, class: &NodeClass) -> Result<Instance, CloudError> {

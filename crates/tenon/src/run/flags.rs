@@ -64,9 +64,9 @@ pub struct Args {
     /// Act at once, without holding the Lease
     #[arg(long, env, help_heading = KARPENTER)]
     pub disable_leader_election: bool,
-    /// The Lease to contend for
-    #[arg(long, env, value_name = "NAME", default_value = "karpenter-leader-election", help_heading = KARPENTER)]
-    pub leader_election_name: String,
+    /// The Lease to contend for [default: karpenter-leader-election, or with --kaito-only, tenon-kaito]
+    #[arg(long, env, value_name = "NAME", help_heading = KARPENTER)]
+    pub leader_election_name: Option<String>,
     /// The Lease's namespace [default: the pod's own, or the kubeconfig's]
     #[arg(long, env, value_name = "NAMESPACE", help_heading = KARPENTER)]
     pub leader_election_namespace: Option<String>,
@@ -100,9 +100,15 @@ pub struct Args {
     #[arg(long, env, value_name = "BYTES", allow_negative_numbers = true, help_heading = INERT)]
     memory_limit: Option<i64>,
 
+    #[cfg(any(feature = "aws", feature = "azure"))]
+    #[command(flatten)]
+    pub cloud: crate::cloud::CloudArgs,
     #[cfg(feature = "aws")]
     #[command(flatten)]
     pub aws: crate::aws::AwsArgs,
+    #[cfg(feature = "azure")]
+    #[command(flatten)]
+    pub azure: crate::azure::AzureArgs,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -112,6 +118,9 @@ pub enum Provider {
     /// EC2 instances, for EC2NodeClass
     #[cfg(feature = "aws")]
     Aws,
+    /// AKS machines or agent pools, for AKSNodeClass
+    #[cfg(feature = "azure")]
+    Azure,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

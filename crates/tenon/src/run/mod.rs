@@ -25,6 +25,12 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     for (setting, reason) in args.without_effect() {
         tracing::warn!(setting, reason, "this setting has no effect");
     }
+    #[cfg(feature = "azure")]
+    if args.azure.kaito_only && !matches!(args.provider, Provider::Azure) {
+        return Err(
+            InputError::new("--kaito-only is for the Azure provider", "drop it, or pass --provider azure").into()
+        );
+    }
     match args.provider {
         Provider::Simulated => {
             let catalog =
@@ -36,19 +42,36 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         }
         #[cfg(feature = "aws")]
         Provider::Aws => block_on(serve_aws(args)),
+        #[cfg(feature = "azure")]
+        Provider::Azure => block_on(serve_azure(args)),
     }
 }
 
 #[cfg(feature = "aws")]
 async fn serve_aws(args: &Args) -> Result<(), Failure> {
+    refuse_simulation(args)?;
+    let own = args.aws.settings(&args.cloud, args.feature_gates.gates.reserved_capacity)?;
+    let (client, class) = (crate::aws::connect(None).await?, Resource::EC2_NODE_CLASS);
+    let settings = Settings { repair_policies: tenon_aws::repair_policies(), ..settings(args, class) };
+    serve(args, class, settings, |cluster, link| tenon_aws::serve(client, cluster, own, link)).await
+}
+
+#[cfg(feature = "azure")]
+async fn serve_azure(args: &Args) -> Result<(), Failure> {
+    refuse_simulation(args)?;
+    let (own, class) = (args.azure.settings(&args.cloud)?, Resource::AKS_NODE_CLASS);
+    let (client, aks) = args.azure.connect(&own).await?;
+    let settings = Settings { kaito_only: own.kaito_only, ..settings(args, class) };
+    serve(args, class, settings, |cluster, link| tenon_azure::serve(client, aks, cluster, own, link)).await
+}
+
+#[cfg(any(feature = "aws", feature = "azure"))]
+fn refuse_simulation(args: &Args) -> Result<(), Failure> {
     if args.fake_kubelet || args.instance_types_file_path.is_some() || args.scenario.is_some() {
         let problem = "--fake-kubelet, --instance-types-file-path and --scenario are for the simulated provider";
         return Err(InputError::new(problem, "drop them, or pass --provider simulated").into());
     }
-    let own = args.aws.settings(args.feature_gates.gates.reserved_capacity)?;
-    let (client, class) = (crate::aws::connect(None).await?, Resource::EC2_NODE_CLASS);
-    let settings = Settings { repair_policies: tenon_aws::repair_policies(), ..settings(args, class) };
-    serve(args, class, settings, |cluster, link| tenon_aws::serve(client, cluster, own, link)).await
+    Ok(())
 }
 
 /// `class` is the node class that `provider` serves.
@@ -59,7 +82,8 @@ async fn serve<F: Future<Output = ()> + Send + 'static>(
     provider: impl FnOnce(Cluster, CloudLink) -> F,
 ) -> Result<(), Failure> {
     let cluster = args.cluster.connect().await?;
-    let (control, options) = (Control::new(settings), options(args, class, &cluster));
+    let lease = if settings.kaito_only { "tenon-kaito" } else { "karpenter-leader-election" };
+    let (control, options) = (Control::new(settings), options(args, class, lease, &cluster));
     Ok(tenon_kube::run(cluster.clone(), control, options, |link| provider(cluster, link), termination()?).await?)
 }
 
@@ -77,10 +101,10 @@ fn settings(args: &Args, class: Resource) -> Settings {
     }
 }
 
-fn options(args: &Args, class: Resource, cluster: &Cluster) -> Options {
+fn options(args: &Args, class: Resource, default_lease: &str, cluster: &Cluster) -> Options {
     let election = Election {
         namespace: args.leader_election_namespace.clone().unwrap_or_else(|| cluster.namespace().to_owned()),
-        name: args.leader_election_name.clone(),
+        name: args.leader_election_name.clone().unwrap_or_else(|| default_lease.into()),
     };
     Options {
         class,

@@ -1,5 +1,6 @@
 //! Tests that run the binary.
 
+mod azure;
 mod capacity;
 mod cases;
 mod catalog;

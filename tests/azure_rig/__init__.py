@@ -1,0 +1,1 @@
+"""A stand-in for Azure, and a cluster whose nodes are its machines."""
