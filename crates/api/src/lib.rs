@@ -16,9 +16,11 @@ mod limits;
 mod manifests;
 mod scenario;
 mod trace;
+mod workspaces;
 
 pub use catalog::{KwokProvider, embedded_catalog, export_catalog, parse_catalog, read_catalog, read_priced_catalog};
 pub use decode::{Decoder, parse_scheduler_config};
 pub use document::{Value, parse_object};
 pub use error::InputError;
 pub use manifests::{Convert, Foreign, Manifests, Reading, read_objects};
+pub use workspaces::{Workspaces, with_stand_ins};

@@ -8,6 +8,7 @@ mod claims;
 mod cloud;
 mod cluster;
 mod decode;
+pub mod doctor;
 mod driver;
 mod error;
 mod fake_kubelet;

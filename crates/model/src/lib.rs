@@ -29,6 +29,7 @@ mod service;
 mod storage;
 mod taint;
 mod workload;
+mod workspace;
 
 pub use buffer::{BufferError, BufferSource, BufferStatus, CapacityBuffer, StoredTemplate};
 pub use catalog::{CapacityType, Catalog, InstanceType, Offering, Reservation};
@@ -60,3 +61,4 @@ pub use service::{DefaultSpread, Service};
 pub use storage::{CsiNode, StorageClass, Volume, VolumeAccess, VolumeAttachment, VolumeClaim};
 pub use taint::{Taint, TaintEffect, Toleration};
 pub use workload::{ClaimTemplate, Concurrency, DaemonSet, Pacing, PodTemplate, Rollout, Workload, WorkloadKind};
+pub use workspace::{Alternative, CountBasis, UNPRICED, WorkspaceEstimate, known_price};

@@ -44,6 +44,10 @@ impl HourlyPrice {
         self.dollars() * HOURS_PER_MONTH
     }
 
+    pub fn times(self, count: u32) -> Self {
+        Self(self.0.saturating_mul(count.into()))
+    }
+
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }

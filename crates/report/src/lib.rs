@@ -15,6 +15,7 @@ mod simulation;
 mod simulation_text;
 mod summary;
 mod text;
+mod workspaces;
 
 pub use catalog::catalog_text;
 pub use explain::{NodeReport, PodReport};
@@ -26,3 +27,4 @@ pub use plan_text::plan_text;
 pub use repack::{RepackReport, repack_text};
 pub use simulation::SimulationReport;
 pub use simulation_text::simulation_text;
+pub use workspaces::{WithWorkspaces, add_workspace_nodes, total_text, workspaces_text};

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
-use tenon_model::{Catalog, Labels, Pod, Resources};
+use tenon_model::{Catalog, HourlyPrice, Labels, Pod, Resources, known_price};
 use tenon_planner::{Placement, Plan, PlannedNode};
 
 /// A plan as `tenon plan -o json` writes it. Fields may be added, never renamed.
@@ -26,7 +26,8 @@ pub(crate) struct NewNode<'a> {
     instance_type: &'a str,
     zone: &'a str,
     capacity_type: &'static str,
-    price_per_hour: f64,
+    /// Null for a Kaito node whose type the catalog lacks.
+    price_per_hour: Option<f64>,
     #[serde(serialize_with = "labels")]
     labels: &'a Labels,
     #[serde(serialize_with = "quantities")]
@@ -91,7 +92,7 @@ impl<'a> NewNode<'a> {
             instance_type: &node.instance_type.name,
             zone: node.offering.zone(),
             capacity_type: node.offering.capacity_type.as_str(),
-            price_per_hour: node.offering.price.dollars(),
+            price_per_hour: known_price(&node.labels, node.offering.price).map(HourlyPrice::dollars),
             labels: &node.labels,
             allocatable: &node.instance_type.allocatable,
             requested: &node.requests,

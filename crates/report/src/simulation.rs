@@ -1,5 +1,5 @@
 use serde::Serialize;
-use tenon_model::{Catalog, NodeGroup, Timestamp, keys};
+use tenon_model::{Catalog, HourlyPrice, NodeGroup, Timestamp, keys, known_price};
 use tenon_sim::{Decision, Lease, Run, Sample, Series};
 
 use crate::summary::{MODEL_NOTE, Waits, cost_of, seconds};
@@ -68,7 +68,8 @@ struct NodeReport<'a> {
     instance_type: Option<&'a str>,
     zone: Option<&'a str>,
     capacity_type: Option<&'a str>,
-    price_per_hour: f64,
+    /// Null for a Kaito node whose type the catalog lacks.
+    price_per_hour: Option<f64>,
     launched_at: f64,
     terminated_at: Option<f64>,
 }
@@ -175,7 +176,7 @@ impl<'a> NodeReport<'a> {
             instance_type: lease.labels.get(keys::INSTANCE_TYPE),
             zone: lease.labels.get(keys::ZONE),
             capacity_type: lease.labels.get(keys::CAPACITY_TYPE),
-            price_per_hour: lease.price.dollars(),
+            price_per_hour: known_price(&lease.labels, lease.price).map(HourlyPrice::dollars),
             launched_at: since_start(lease.launched),
             terminated_at: lease.terminated.map(since_start),
         }

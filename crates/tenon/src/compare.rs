@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tenon_api::{InputError, KwokProvider};
-use tenon_model::{Catalog, NodeGroup};
-use tenon_report::{SimulationReport, simulation_html, simulation_text};
+use tenon_model::{Catalog, NodeGroup, WorkspaceEstimate};
+use tenon_report::{SimulationReport, WithWorkspaces, simulation_html, simulation_text, workspaces_text};
 use tenon_sim::{Groups, Run, Simulation};
 
 use crate::failure::Failure;
@@ -82,8 +82,11 @@ impl ReportArgs {
     }
 
     /// The result is printed even if the page cannot be written.
-    pub fn write(&self, runs: &[Run], catalog: &Catalog) -> Result<(), Failure> {
-        self.output.print(&SimulationReport::new(runs, catalog), || simulation_text(runs, catalog))?;
+    pub fn write(&self, runs: &[Run], catalog: &Catalog, estimates: &[WorkspaceEstimate]) -> Result<(), Failure> {
+        self.output.print(&WithWorkspaces::new(SimulationReport::new(runs, catalog), estimates), || {
+            let of_kaito = (!estimates.is_empty()).then(|| workspaces_text(estimates, false) + "\n");
+            of_kaito.unwrap_or_default() + &simulation_text(runs, catalog)
+        })?;
         let Some(path) = &self.html else { return Ok(()) };
         fs::write(path, simulation_html(runs, catalog))
             .map_err(|error| Failure::Failed(format!("cannot write {}: {error}", path.display())))

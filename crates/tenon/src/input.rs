@@ -98,7 +98,16 @@ impl InputArgs {
 
     /// Everything, with the pods that need a node.
     pub fn problem(&self, planning: &PlanningArgs) -> Result<Problem, Failure> {
-        let Input { mut manifests, catalog } = self.load(|_| Ok(false))?;
+        self.problem_with(planning, |_| Ok(false))
+    }
+
+    /// Like [`InputArgs::problem`], with `other` as for [`InputArgs::load`].
+    pub fn problem_with(
+        &self,
+        planning: &PlanningArgs,
+        other: impl FnMut(Foreign<'_>) -> Result<bool, InputError>,
+    ) -> Result<Problem, Failure> {
+        let Input { mut manifests, catalog } = self.load(other)?;
         if let Some(warning) = manifests.drop_unusable_pools() {
             output::warn(&warning);
         }

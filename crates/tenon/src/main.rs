@@ -10,6 +10,7 @@ mod cloud;
 mod cluster;
 mod compare;
 mod convert;
+mod doctor;
 mod explain;
 mod failure;
 mod input;
@@ -23,6 +24,7 @@ mod run;
 mod simulate;
 mod snapshot;
 mod variant;
+mod workspaces;
 
 use std::process::ExitCode;
 
@@ -54,6 +56,8 @@ enum Command {
     Migrate(migrate::Args),
     /// Autoscale a live cluster
     Run(Box<run::Args>),
+    /// Check that a live cluster is fit for Tenon and Kaito. Changes nothing
+    Doctor(doctor::Args),
     /// Print the CustomResourceDefinitions that `run` needs
     Crds {
         /// Add what Kaito's releases use: Machines, v1beta1 NodeClaims, an empty class group and KaitoNodeClass
@@ -73,6 +77,7 @@ fn main() -> ExitCode {
         Command::Convert(args) => convert::run(&args),
         #[cfg(feature = "aws")]
         Command::Migrate(args) => migrate::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Crds { legacy: true } => output::print_text(&tenon_api::crds::with_legacy().join("---\n")),
         Command::Crds { legacy: false } => output::print_text(&tenon_api::crds::ALL.join("---\n")),

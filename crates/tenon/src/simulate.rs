@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tenon_api::{InputError, KwokProvider, Manifests};
+use tenon_api::{InputError, KwokProvider, Manifests, with_stand_ins};
 use tenon_control::Gates;
 use tenon_model::{Catalog, SignedDuration};
 use tenon_sim::{Run, Simulation, WorldConfig};
@@ -17,6 +17,7 @@ use crate::input::{Input, InputArgs, duration};
 use crate::output;
 use crate::planning::PlanningArgs;
 use crate::variant::Variant;
+use crate::workspaces::{WorkspaceArgs, estimate_and_warn};
 
 /// A run that is over sooner shows no progress bar.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -44,18 +45,24 @@ pub struct Args {
     seed: u64,
     #[command(flatten)]
     planning: PlanningArgs,
+    #[command(flatten)]
+    workspaces: WorkspaceArgs,
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     Variant::check_names(&args.variants)?;
     args.report.check()?;
     let mut provider = KwokProvider::default();
-    let Input { mut manifests, catalog } = args.input.load_timed(args.trace.as_ref(), |found| provider.read(found))?;
+    let mut workspaces = args.workspaces.reader()?;
+    let Input { mut manifests, catalog } =
+        args.input.load_timed(args.trace.as_ref(), |found| Ok(workspaces.read(found)? || provider.read(found)?))?;
+    let estimates = estimate_and_warn(&workspaces, &catalog, &manifests.cluster)?;
+    manifests.cluster.claims.extend(estimates.iter().flat_map(|own| &own.claims).cloned().map(Arc::new));
     manifests.scenario.duration = args.duration.or(manifests.scenario.duration);
     // Written into the pods, the defaults bind the simulated scheduler too.
     manifests.spread_by_default(&args.planning.default_spread());
 
-    let config = args.config(catalog);
+    let config = args.config(with_stand_ins(catalog, &estimates));
     let mut variants = Vec::new();
     for variant in &args.variants {
         let varied = Manifests { cluster: variant.of(&manifests.cluster)?, ..manifests.clone() };
@@ -63,10 +70,13 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     }
     let mut simulations = vec![simulation(&config, manifests)?];
     simulations.extend(args.compare.baseline(&simulations[0], &provider)?);
+    if simulations.len() > 1 && estimates.iter().any(|own| !own.claims.is_empty()) {
+        output::warn("Cluster Autoscaler does not serve Kaito's claims, so only Tenon's costs include their nodes");
+    }
     simulations.extend(variants);
     simulations[0].warnings().iter().for_each(|warning| output::warn(warning));
 
-    args.report.write(&run_all(&simulations), simulations[0].catalog())
+    args.report.write(&run_all(&simulations), simulations[0].catalog(), &estimates)
 }
 
 impl Args {

@@ -13,6 +13,7 @@ mod plan;
 mod scenarios;
 mod simulate;
 mod traces;
+mod workspaces;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

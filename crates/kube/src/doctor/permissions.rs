@@ -1,0 +1,132 @@
+//! Whether the account may do all that `tenon run` does.
+
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+use tenon_model::{Kind, ObjectKey};
+
+use super::{Doctor, NODE_POOL, OLD_MACHINE, Provider, Verdict};
+use crate::cluster::Failure;
+use crate::{Error, Resource};
+
+const REVIEW: Resource = Resource::new("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews");
+const OWN_REVIEW: Resource =
+    Resource::new("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
+
+struct Need {
+    resource: Resource,
+    subresource: &'static str,
+    verbs: &'static [&'static str],
+    /// Empty for all objects.
+    within: ObjectKey,
+    /// What is lost without it, if Tenon still works.
+    otherwise: Option<&'static str>,
+}
+
+fn need(resource: Resource, subresource: &'static str, verbs: &'static [&'static str]) -> Need {
+    Need { resource, subresource, verbs, within: ObjectKey::default(), otherwise: None }
+}
+
+fn needs(watched: &[Kind], provider: Option<Provider>, lease: &ObjectKey) -> Vec<Need> {
+    let mut needs = Vec::new();
+    for kind in watched.iter().filter(|kind| **kind != Kind::NodeClass || provider.is_some()) {
+        let resource = Resource::of(*kind, provider.map_or(NODE_POOL, Provider::class));
+        needs.push(need(resource, "", &["list", "watch"]));
+        let is_resolved = *kind == Kind::NodeClass && provider != Some(Provider::Simulated);
+        if is_resolved || *kind == Kind::NodePool {
+            needs.push(need(resource, "", &["patch"]));
+        }
+        if is_resolved || matches!(kind, Kind::NodeClaim | Kind::NodePool | Kind::NodeOverlay | Kind::CapacityBuffer) {
+            needs.push(need(resource, "status", &["patch"]));
+        }
+    }
+    needs.extend([
+        need(Resource::NODE_CLAIM, "", &["create", "patch", "delete"]),
+        need(Resource::NODE, "", &["get", "patch", "delete"]),
+        need(Resource::POD, "", &["get", "delete"]),
+        need(Resource::POD, "eviction", &["create"]),
+        Need { otherwise: Some("it falls back to --placement off"), ..need(Resource::POD, "", &["patch"]) },
+        Need { otherwise: Some("it records no events"), ..need(Resource::EVENT, "", &["create"]) },
+        Need { within: ObjectKey::new(lease.namespace.clone(), ""), ..need(Resource::LEASE, "", &["create"]) },
+        Need { within: lease.clone(), ..need(Resource::LEASE, "", &["get", "patch"]) },
+    ]);
+    needs.extend((provider == Some(Provider::Simulated)).then(|| need(Resource::NODE, "", &["create"])));
+    needs
+}
+
+impl Doctor<'_> {
+    pub(super) async fn check_permissions(
+        &mut self,
+        provider: Option<Provider>,
+        lease: &ObjectKey,
+    ) -> Result<(), Error> {
+        self.check = "permissions";
+        let mut who = "the caller".to_owned();
+        if let Some(account) = &self.asked.service_account {
+            who = format!("ServiceAccount {account}");
+            if self.get(Resource::new("v1", "ServiceAccount", "serviceaccounts"), account).await? == Some(Value::Null) {
+                self.fail(format!("{who} does not exist"), "create it, or correct --service-account");
+            }
+        }
+        let mut needs = needs(&self.asked.watched, provider, lease);
+        if self.serves(OLD_MACHINE).await? {
+            let otherwise = Some("it cannot serve the Machines of an older Kaito");
+            needs.push(Need { otherwise, ..need(OLD_MACHINE, "", &["list", "watch", "patch", "delete"]) });
+            needs.push(Need { otherwise, ..need(OLD_MACHINE, "status", &["patch"]) });
+        }
+        let denied = match try_join_all(needs.iter().map(|need| self.denied(need))).await {
+            Ok(denied) => denied,
+            Err(failure) if failure.is(403) => {
+                let remedy = format!("run doctor as someone who may create {REVIEW}, or as that account itself");
+                self.warn(format!("could not check what {who} may do: {failure}"), remedy);
+                return Ok(());
+            }
+            Err(failure) => return self.unread(REVIEW, failure),
+        };
+        for (need, verbs) in needs.iter().zip(denied).filter(|(_, verbs)| !verbs.is_empty()) {
+            self.report_denied(&who, need, &verbs.join(", "));
+        }
+        self.ok_if_silent(format!("{who} may do all that Tenon needs, with Lease {lease}"));
+        Ok(())
+    }
+
+    fn report_denied(&mut self, who: &str, need: &Need, verbs: &str) {
+        let Need { resource, subresource, within, otherwise, .. } = need;
+        let part = if subresource.is_empty() { String::new() } else { format!("/{subresource}") };
+        let (place, role) = match &*within.namespace {
+            "" => (String::new(), "ClusterRole".to_owned()),
+            namespace => (format!(" in {namespace}"), format!("Role in {namespace}")),
+        };
+        let effect = otherwise.map(|effect| format!(", so {effect}")).unwrap_or_default();
+        let (group, plural) = (resource.group(), resource.plural);
+        self.report(
+            if otherwise.is_some() { Verdict::Warning } else { Verdict::Failure },
+            format!("{who} may not {verbs} {resource}{part}{place}{effect}"),
+            format!("add to its {role}: {{apiGroups: [{group:?}], resources: [{plural}{part}], verbs: [{verbs}]}}"),
+        );
+    }
+
+    async fn denied(&self, need: &Need) -> Result<Vec<&'static str>, Failure> {
+        let mut denied = Vec::new();
+        for verb in need.verbs {
+            let mut spec = json!({"resourceAttributes": {
+                "group": need.resource.group(),
+                "resource": need.resource.plural,
+                "subresource": need.subresource,
+                "namespace": need.within.namespace,
+                "name": need.within.name,
+                "verb": verb,
+            }});
+            let mut review = OWN_REVIEW;
+            if let Some(ObjectKey { namespace, name }) = &self.asked.service_account {
+                review = REVIEW;
+                spec["user"] = json!(format!("system:serviceaccount:{namespace}:{name}"));
+                let peers = format!("system:serviceaccounts:{namespace}");
+                spec["groups"] = json!(["system:authenticated", "system:serviceaccounts", peers]);
+            }
+            let body = json!({"apiVersion": review.api_version, "kind": review.kind, "spec": spec});
+            let reply: Value = serde_json::from_str(&self.cluster.post(&review.collection(""), &body).await?)?;
+            denied.extend((reply["status"]["allowed"] != true).then_some(*verb));
+        }
+        Ok(denied)
+    }
+}
