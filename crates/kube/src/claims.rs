@@ -132,12 +132,14 @@ impl Cluster {
         }
     }
 
-    /// Discovery takes no permission.
     async fn offers(&self, resource: Resource) -> Result<bool, Failure> {
-        match self.get::<Value>(&format!("/apis/{}", resource.api_version)).await {
-            Ok(list) => {
-                Ok(list["resources"].as_array().into_iter().flatten().any(|own| own["name"] == resource.plural))
-            }
+        self.discovers(resource.api_version, resource.plural).await
+    }
+
+    /// Discovery takes no permission.
+    pub(crate) async fn discovers(&self, api_version: &str, plural: &str) -> Result<bool, Failure> {
+        match self.get::<Value>(&format!("/apis/{api_version}")).await {
+            Ok(list) => Ok(list["resources"].as_array().into_iter().flatten().any(|own| own["name"] == plural)),
             Err(failure) if failure.is(404) => Ok(false),
             Err(failure) => Err(failure),
         }

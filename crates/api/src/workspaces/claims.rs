@@ -6,12 +6,12 @@ use std::sync::Arc;
 use tenon_model::{
     CapacityType, Catalog, ClaimSpec, ClassRef, HourlyPrice, InstanceType, LabelSelector, Labels, Meta, Name,
     NodeClaim, Offering, Operator, Requirement, Resources, Snapshot, Taint, TaintEffect, UNPRICED, WorkspaceEstimate,
-    keys,
+    kaito, keys,
 };
 
 use super::gpus::Gpus;
 use super::models::Model;
-use super::{INFERENCE_SET, RAG_ENGINE, Request};
+use super::{INFERENCE_SET, RAG_ENGINE, Request, Work};
 
 /// Kaito names its class `default`. Another name keeps the stand-ins from the user's own class of that name.
 const CLASS: &str = "tenon-workspaces";
@@ -60,32 +60,31 @@ pub(super) fn claim(request: &Request, estimate: &WorkspaceEstimate, model: Opti
         _ => request.key.name.to_string(),
     };
     let [name_key, namespace_key] = ownership(request);
-    let own = [(keys::NODE_POOL, "kaito"), (name_key, &*owner), (namespace_key, &*request.key.namespace)];
+    let own = [(keys::NODE_POOL, kaito::POOL), (name_key, &*owner), (namespace_key, &*request.key.namespace)];
     let meta = Meta {
         labels: request.labels.merged(&Labels::from_iter(own)),
         annotations: Labels::from_iter([("karpenter.sh/do-not-disrupt", "true")]),
         ..Meta::named("", claim_name(request, index))
     };
     let required = [
-        (keys::NODE_POOL, "kaito"),
+        (keys::NODE_POOL, kaito::POOL),
         (keys::INSTANCE_TYPE, &*estimate.instance_type.name),
         (keys::OS, "linux"),
-        // Kaito leaves this open, but the estimate is at on-demand prices.
-        (keys::CAPACITY_TYPE, CapacityType::OnDemand.as_str()),
+        // Kaito leaves this open, but a simulation should buy what was priced.
+        (keys::CAPACITY_TYPE, request.capacity_type().as_str()),
     ];
     let spec = ClaimSpec {
-        class: ClassRef { group: "kaito.sh".into(), kind: "KaitoNodeClass".into(), name: CLASS.into() },
+        class: ClassRef { group: "kaito.sh".into(), kind: kaito::CLASS_KIND.into(), name: CLASS.into() },
         requirements: required.map(|(key, value)| Requirement::new(key, Operator::In, [value])).into(),
         taints: vec![Taint::new("sku", "gpu", TaintEffect::NoSchedule)],
         ..ClaimSpec::default()
     };
     let disk_gibibytes = match model {
         _ if request.kind == RAG_ENGINE => 200,
-        Some(model) if request.work != super::Work::Single => model.gibibytes as i64 + 80,
+        Some(model) if request.work != Work::Single => model.gibibytes as i64 + 80,
         _ => 1024,
     };
-    let requests = Resources::from_iter([("storage", disk_gibibytes.saturating_mul(1 << 30))]);
-    NodeClaim { meta, spec, requests, ..NodeClaim::default() }
+    NodeClaim { meta, spec, os_disk: Some(disk_gibibytes.saturating_mul(1 << 30)), ..NodeClaim::default() }
 }
 
 /// `ws` and nine hex digits like Kaito's, but the same on every run.
@@ -96,8 +95,7 @@ fn claim_name(request: &Request, index: u32) -> String {
 }
 
 /// A type of which only the name and the GPUs are known.
-pub(super) fn stand_in(name: &Name, gpus: Option<Gpus>) -> (Arc<InstanceType>, Offering) {
-    let capacity_type = CapacityType::OnDemand;
+pub(super) fn stand_in(name: &Name, gpus: Option<Gpus>, capacity_type: CapacityType) -> (Arc<InstanceType>, Offering) {
     let labels = Labels::from_iter([(keys::CAPACITY_TYPE, capacity_type.as_str()), (UNPRICED, "true")]);
     let offering = Offering { labels, capacity_type, price: HourlyPrice::ZERO, available: true, reservation: None };
     let capacity: Resources = gpus.iter().map(|gpus| (gpus.resource, i64::from(gpus.count))).collect();

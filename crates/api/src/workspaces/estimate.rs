@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use tenon_model::{
-    Alternative, CapacityType, Catalog, CountBasis, InstanceType, Name, ObjectKey, Offering, Snapshot,
-    WorkspaceEstimate, keys,
+    Alternative, Catalog, CountBasis, InstanceType, Name, ObjectKey, Offering, Snapshot, WorkspaceEstimate, keys,
 };
 
 use super::gpus::{self, Gpus};
@@ -59,13 +58,14 @@ impl Workspaces {
         if !gpus::is_admitted(name) {
             warn(format!("Kaito 0.12 does not list the instance type {name:?}, and would refuse it"));
         }
-        let priced = sold.and_then(|sold| Some((sold.clone(), on_demand(sold)?.clone())));
+        let priced = sold.and_then(|sold| Some((sold.clone(), offering_for(request, sold)?.clone())));
         let (instance_type, offering) = priced.unwrap_or_else(|| {
             warn(format!(
-                "the catalog does not sell {name:?} on demand, so its price is unknown and no cost includes it; {}",
+                "the catalog has no {} {name:?} for it, so its price is unknown and no cost includes it; {}",
+                request.capacity_type().as_str(),
                 how_to_price(name)
             ));
-            claims::stand_in(name, gpus)
+            claims::stand_in(name, gpus, request.capacity_type())
         });
         let load = self.load_of(request, warn)?;
         let (basis, each) = match (request.target, load, gpus) {
@@ -148,11 +148,16 @@ fn how_to_price(name: &str) -> &'static str {
     }
 }
 
-fn on_demand(instance_type: &InstanceType) -> Option<&Offering> {
-    let is_linux =
-        |own: &Offering| own.labels.get(keys::OS).or(instance_type.labels.get(keys::OS)).is_none_or(|os| os == "linux");
-    let on_sale = instance_type.offerings.iter().filter(|own| own.available && !own.is_on_request() && is_linux(own));
-    on_sale.filter(|own| own.capacity_type == CapacityType::OnDemand).min_by_key(|own| own.price)
+/// The cheapest whose labels agree with those that the object asks for, such as a zone.
+fn offering_for<'a>(request: &Request, instance_type: &'a InstanceType) -> Option<&'a Offering> {
+    let suits = |own: &&Offering| {
+        let label = |key: &str| own.labels.get(key).or(instance_type.labels.get(key));
+        own.capacity_type == request.capacity_type()
+            && label(keys::OS).is_none_or(|os| os == "linux")
+            && request.labels.iter().all(|(key, value)| label(key).is_none_or(|own| *own == **value))
+    };
+    let on_sale = instance_type.offerings.iter().filter(|own| own.available && !own.is_on_request());
+    on_sale.filter(suits).min_by_key(|own| own.price)
 }
 
 /// Kaito's presets are built for NVIDIA's GPUs, so no others are proposed.
@@ -160,7 +165,7 @@ fn alternatives(request: &Request, model: Model, context: u32, catalog: &Catalog
     let on = |instance_type: &Arc<InstanceType>| {
         let gpus: Gpus = gpus::listed(&instance_type.name).filter(|gpus| gpus.resource == gpus::NVIDIA)?;
         let nodes = model.gpus_needed(gpus, context)?.div_ceil(gpus.count).checked_mul(request.replicas)?;
-        let cost = on_demand(instance_type)?.price.times(nodes);
+        let cost = offering_for(request, instance_type)?.price.times(nodes);
         let instance_type = instance_type.name.clone();
         Some(Alternative { instance_type, nodes, gpus: nodes.checked_mul(gpus.count)?, cost })
     };

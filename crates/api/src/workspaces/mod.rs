@@ -11,7 +11,7 @@ mod read;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use tenon_model::{Labels, Name, ObjectKey};
+use tenon_model::{CapacityType, Labels, Name, ObjectKey, keys};
 
 use crate::Decoder;
 use crate::error::Result;
@@ -76,6 +76,11 @@ impl Workspaces {
 }
 
 impl Request {
+    /// Unless its labels choose one, the provider does, and on-demand is the price to be sure of.
+    fn capacity_type(&self) -> CapacityType {
+        self.labels.get(keys::CAPACITY_TYPE).and_then(CapacityType::parse).unwrap_or(CapacityType::OnDemand)
+    }
+
     fn subject(&self) -> String {
         format!("{} {}", self.kind, self.key.to_string().escape_debug())
     }

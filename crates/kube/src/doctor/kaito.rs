@@ -5,12 +5,10 @@ use tenon_model::ObjectKey;
 
 use super::crds::{INSTALL, schema_of, version_of};
 use super::programs::{Program, Role};
-use super::{Doctor, NODE_POOL, OLD_MACHINE, Provider, cause, condition, items, key_of, seconds_since, text};
+use super::{Doctor, NODE_POOL, Provider, cause, condition, items, key_of, seconds_since, text};
 use crate::resource::escape;
 use crate::{Error, Resource};
 
-const OLD_CLAIM: Resource = Resource::new("karpenter.sh/v1beta1", "NodeClaim", "nodeclaims");
-/// Every release serves this version.
 const WORKSPACE: Resource = Resource::new("kaito.sh/v1alpha1", "Workspace", "workspaces");
 const NEWER_WORKSPACE: Resource = Resource::new("kaito.sh/v1beta1", "Workspace", "workspaces");
 const INSTALL_LEGACY: &str = "tenon crds --legacy | kubectl apply --server-side --force-conflicts -f -";
@@ -39,7 +37,7 @@ impl Doctor<'_> {
         }
         workspaces.iter().for_each(|workspace| self.check_workspace(workspace));
         if !controllers.is_empty() || !workspaces.is_empty() {
-            for resource in [Resource::NODE_CLAIM, OLD_MACHINE] {
+            for resource in [Resource::NODE_CLAIM, Resource::MACHINE] {
                 let claims = self.list(resource).await?.unwrap_or_default();
                 claims.iter().for_each(|claim| self.check_claim(resource.kind, claim));
             }
@@ -63,8 +61,8 @@ impl Doctor<'_> {
         }
         let (asks_through, install) = match mode {
             Some("karpenter") => (NODE_POOL, INSTALL),
-            _ if is_before([0, 4, 2]) && kaito.has_gate("Karpenter") => (OLD_CLAIM, INSTALL_LEGACY),
-            _ if is_before([0, 4, 2]) => (OLD_MACHINE, INSTALL_LEGACY),
+            _ if is_before([0, 4, 2]) && kaito.has_gate("Karpenter") => (Resource::BETA_NODE_CLAIM, INSTALL_LEGACY),
+            _ if is_before([0, 4, 2]) => (Resource::MACHINE, INSTALL_LEGACY),
             _ if is_before([0, 7, 0]) => (Resource::NODE_CLAIM, INSTALL_LEGACY),
             _ => (Resource::NODE_CLAIM, INSTALL),
         };
@@ -98,7 +96,7 @@ impl Doctor<'_> {
         let group = kaito.flag("karpenter-node-class-group").unwrap_or(azure.group());
         let version = kaito.flag("karpenter-node-class-version").unwrap_or("v1beta1");
         let plural = kaito.flag("karpenter-node-class-resource-name").unwrap_or(azure.plural);
-        let is_served = self.discovers(&format!("{}/{}", escape(group), escape(version)), plural).await;
+        let is_served = self.cluster.discovers(&format!("{}/{}", escape(group), escape(version)), plural).await;
         let other_class = provider.map(Provider::class).filter(|own| own.group() != group || own.plural != plural);
         let flags = other_class.map(|class| {
             let version = class.api_version.rsplit('/').next().unwrap_or_default();

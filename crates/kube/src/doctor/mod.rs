@@ -60,7 +60,6 @@ struct Doctor<'a> {
 }
 
 const NODE_POOL: Resource = Resource::new("karpenter.sh/v1", "NodePool", "nodepools");
-const OLD_MACHINE: Resource = Resource::new("karpenter.sh/v1alpha5", "Machine", "machines");
 
 /// Fails only if the cluster stops answering.
 pub async fn examine(cluster: &Cluster, asked: &Examination) -> Result<Vec<Finding>, Error> {
@@ -144,18 +143,10 @@ impl Doctor<'_> {
     }
 
     async fn serves(&self, resource: Resource) -> Result<bool, Error> {
-        self.discovers(resource.api_version, resource.plural)
+        self.cluster
+            .discovers(resource.api_version, resource.plural)
             .await
             .map_err(|own| self.cluster.list_error(resource, own))
-    }
-
-    /// Discovery takes no permission.
-    async fn discovers(&self, api_version: &str, plural: &str) -> Result<bool, Failure> {
-        match self.cluster.get::<Value>(&format!("/apis/{api_version}")).await {
-            Ok(group) => Ok(items(&group["resources"]).iter().any(|own| own["name"] == plural)),
-            Err(failure) if failure.is(404) => Ok(false),
-            Err(failure) => Err(failure),
-        }
     }
 }
 

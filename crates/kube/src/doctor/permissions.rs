@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tenon_model::{Kind, ObjectKey};
 
-use super::{Doctor, NODE_POOL, OLD_MACHINE, Provider, Verdict};
+use super::{Doctor, NODE_POOL, Provider, Verdict};
 use crate::cluster::Failure;
 use crate::{Error, Resource};
 
@@ -68,10 +68,10 @@ impl Doctor<'_> {
             }
         }
         let mut needs = needs(&self.asked.watched, provider, lease);
-        if self.serves(OLD_MACHINE).await? {
+        if self.serves(Resource::MACHINE).await? {
             let otherwise = Some("it cannot serve the Machines of an older Kaito");
-            needs.push(Need { otherwise, ..need(OLD_MACHINE, "", &["list", "watch", "patch", "delete"]) });
-            needs.push(Need { otherwise, ..need(OLD_MACHINE, "status", &["patch"]) });
+            needs.push(Need { otherwise, ..need(Resource::MACHINE, "", &["list", "watch", "patch", "delete"]) });
+            needs.push(Need { otherwise, ..need(Resource::MACHINE, "status", &["patch"]) });
         }
         let denied = match try_join_all(needs.iter().map(|need| self.denied(need))).await {
             Ok(denied) => denied,

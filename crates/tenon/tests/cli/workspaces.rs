@@ -120,6 +120,17 @@ fn a_type_that_the_catalog_lacks_has_gpus_but_no_price() {
 }
 
 #[test]
+fn labels_choose_the_capacity_type_and_the_zone() {
+    let labels = "karpenter.sh/capacity-type: spot, topology.kubernetes.io/zone: us-east-1c";
+    let input = workspace(PHI, "g5.xlarge", 2048).replace("app: chat", labels);
+    let (plan, result) = (tenon(PLAN, &input).json(), tenon("simulate -f - -o json", &input).json());
+    for node in [&plan["nodes"][0], &result["runs"][0]["nodes"][0]] {
+        assert_eq!((&node["capacityType"], &node["zone"]), (&json!("spot"), &json!("us-east-1c")));
+        assert!(number(&node["pricePerHour"]) < 1.0);
+    }
+}
+
+#[test]
 fn a_dump_is_not_counted_twice() {
     let body = format!("resource: {{instanceType: g6.12xlarge}}\ninference: {{preset: {{name: {LLAMA}}}}}");
     let member = object("Workspace", "fleet-x, ownerReferences: [{kind: InferenceSet, name: fleet}]", &body);
