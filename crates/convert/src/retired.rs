@@ -33,12 +33,18 @@ impl RetiredNames {
         if api_version.starts_with("karpenter.") || matches!(kind, "" | "Event" | "CustomResourceDefinition") {
             return;
         }
-        // A Node's labels are the old controller's doing.
-        let place = if kind == "Node" { object.at("metadata.annotations") } else { object };
-        for word in place.words().filter(|word| word.starts_with("karpenter.")) {
+        let places: &[_] = match kind {
+            // Its labels are the old controller's doing.
+            "Node" => &[object.at("metadata.annotations")],
+            // Most of a large dump is pods' status and managed fields.
+            "Pod" => &[object.at("metadata.annotations"), object.get("spec")],
+            _ => &[object],
+        };
+        let words = || places.iter().flat_map(|place| place.words());
+        for word in words().filter(|word| word.starts_with("karpenter.")) {
             let Some(index) = RETIRED.iter().position(|(old, ..)| *old == word) else { continue };
             // Both names side by side is how to prepare for an upgrade, except where both must match.
-            let is_prepared = place.words().any(|word| word == RETIRED[index].2) && !selects(object, word);
+            let is_prepared = words().any(|word| word == RETIRED[index].2) && !selects(object, word);
             if !is_prepared {
                 self.users[index].insert(owner_or_self(kind, object));
             }

@@ -13,6 +13,8 @@ use crate::notes::Notes;
 const RESERVED_TAGS: [&str; 4] =
     ["eks:eks-cluster-name", "karpenter.sh/nodepool", "karpenter.sh/nodeclaim", "karpenter.k8s.aws/ec2nodeclass"];
 
+pub const TOKENS_NOTE: &str = "metadataOptions.httpTokens now defaults to required; write optional if pods use IMDSv1";
+
 pub fn draft(metadata: Json, subject: String, generation: Generation) -> Draft {
     Draft::new(&format!("{AWS_GROUP}/v1"), AWS_CLASS, metadata, subject, generation)
 }
@@ -40,8 +42,7 @@ pub fn from_template(class: &mut Draft, mut spec: Json, notes: &mut Notes) -> Re
         if is_empty(&spec["metadataOptions"]) {
             spec["metadataOptions"] = default_metadata_options();
         } else if spec["metadataOptions"]["httpTokens"].is_null() {
-            let note = "metadataOptions.httpTokens now defaults to required; write optional if pods use IMDSv1";
-            notes.add_for_cluster(&class.subject, note);
+            notes.add_for_cluster(&class.subject, TOKENS_NOTE);
         }
     }
     class.object["spec"] = spec;

@@ -61,8 +61,7 @@ impl LaunchTemplates {
             notes.add_for_cluster(subject, format!("left out {} of {about}; {remedy}", unmapped.join(", ")));
         }
         if data["MetadataOptions"]["HttpTokens"].is_null() {
-            let note = "metadataOptions.httpTokens now defaults to required; write optional if pods use IMDSv1";
-            notes.add_for_cluster(subject, note);
+            notes.add_for_cluster(subject, super::class::TOKENS_NOTE);
         }
         Some(spec)
     }

@@ -380,3 +380,17 @@ fn plan_explain_and_simulate_take_old_kinds_as_they_take_the_converted_ones() {
         assert!(explanation.stdout.contains("a-"), "{explanation:?}");
     }
 }
+
+#[test]
+fn a_dump_of_an_old_cluster_is_priced_with_its_nodes_in_their_pools() {
+    let labels = json!({"karpenter.sh/provisioner-name": "b", "node.kubernetes.io/instance-type": "m5.4xlarge",
+                        "topology.kubernetes.io/zone": "us-east-1a", "karpenter.sh/capacity-type": "on-demand"});
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": labels},
+                      "spec": {"providerID": "aws:///us-east-1a/i-1"}});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"nodeName": "n", "containers": [{"name": "a"}]},
+                     "metadata": {"name": "p", "annotations": {"karpenter.sh/do-not-evict": "true"}}});
+    let outcome = tenon("plan -f - --repack", &format!("{}---\n{node}\n---\n{pod}\n", provisioner("b", "")));
+    let has_node_today = |line: &str| line.split_whitespace().take(2).eq(["b", "1"]);
+    assert!(outcome.stdout.lines().any(has_node_today), "{outcome:?}");
+    assert!(outcome.stderr.contains("Pod p: karpenter.sh/do-not-evict"), "{outcome:?}");
+}
