@@ -152,6 +152,7 @@ def test_controls_of_the_group_win_over_those_of_the_cluster(specs):
     [
         ({"maxUnavailable": "50%"}, "50%"),
         ({"maxUnavailable": 0, "maxSurge": 3}, "3"),
+        ({"maxSurge": 2}, "2"),
         ({"drainAndTerminate": False}, "0"),
     ],
 )
@@ -169,7 +170,7 @@ def test_what_kops_leaves_out_is_carried_or_named(specs):
         "taints": ["boot:NoExecute", "karpenter.sh/unregistered:NoExecute"],
     }
     one = group(
-        {"startup-taints": "boot", "root-device": "/dev/sda1"},
+        {"startup-taints": "boot, absent", "root-device": "/dev/sda1"},
         image="099720109477/ubuntu/images/x",
         minSize=0,
         taints=["team=a:NoSchedule"],
@@ -182,8 +183,10 @@ def test_what_kops_leaves_out_is_carried_or_named(specs):
         nodeLabels={"karpenter.sh/nodepool": "x"},
         tenancy="dedicated",
         rootVolumSize=1,
+        mixedInstancesPolicy={"instance": ["m5.large"]},
+        maxSize=0,
     )
-    node_class, pool, warnings = specs(one, cluster=kops_cluster(kubelet=kubelet))
+    node_class, pool, warnings = specs(one, cluster=kops_cluster(kubelet=kubelet, sshKeyName="admin"))
     root, other = node_class["blockDeviceMappings"]
     assert (root["deviceName"], root["ebs"]["encrypted"], "kmsKeyID" in root["ebs"]) == ("/dev/sda1", True, False)
     assert (other["ebs"]["iops"], other["ebs"]["volumeSize"]) == (100, "20Gi")
@@ -196,7 +199,23 @@ def test_what_kops_leaves_out_is_carried_or_named(specs):
     assert pool["template"]["spec"]["startupTaints"] == [{"key": "boot", "effect": "NoExecute"}]
     for named in ("cpuCredits", "maxPrice", "rootVolumSize", "rootVolumeEncryptionKey", "karpenter.sh/nodepool"):
         assert named in warnings
-    assert "second disk" not in warnings
+    for named in ('"mixedInstancesPolicy.instance"', 'startup taint "absent"', "sshKeyName", "maxSize is 0"):
+        assert named in warnings
+    assert "second disk" not in warnings and '"boot"' not in warnings
+
+
+@pytest.mark.parametrize(
+    ("one", "budgets", "said"),
+    [
+        (group({"budgets": "[{nodes: 5}]"}), ["5"], 'replaces the pool\'s budget of "0" for Drifted'),
+        (group(rollingUpdate={"maxUnavailable": 5}), ["0", "5"], 'budget of "0" for Drifted stays'),
+    ],
+)
+def test_a_pool_of_the_input_is_told_what_becomes_of_its_drift_budget(accepted, user_data, one, budgets, said):
+    (_, pool), _ = accepted(user_data, objects=[kops_cluster(), group(rollingUpdate={"drainAndTerminate": False})])
+    del pool["spec"]["disruption"]["budgets"][0]
+    (pool,), warnings = accepted(objects=[pool, kops_cluster(), one])
+    assert [budget["nodes"] for budget in pool["spec"]["disruption"]["budgets"]] == budgets and said in warnings
 
 
 def test_a_long_profile_name_is_shortened(specs):
@@ -232,6 +251,7 @@ def test_autoscaling_groups_convert_only_on_request(tenon, accepted, tmp_path):
         (group(role="Master"), "role: Node"),
         (group(subnets=["b"]), 'no subnet "b"'),
         (group(taints=["a=b"]), "not a taint"),
+        (group(name="api") | {"kind": "Instancegroup"}, "write Cluster or InstanceGroup"),
         (group(name="api"), "--user-data api=FILE"),
     ],
 )
@@ -240,7 +260,7 @@ def test_a_bad_group_is_refused_with_a_remedy(tenon, user_data, bad, said):
     assert (done.returncode, done.stdout) == (2, "") and said in done.stderr
 
 
-def test_plan_and_simulate_need_no_user_data(tenon):
+def test_plan_and_simulate_need_no_user_data(tenon, tmp_path):
     pods = {"containers": [{"name": "app", "image": "app", "resources": {"requests": {"cpu": "1"}}}]}
     deployment = {"apiVersion": "apps/v1", "kind": "Deployment", **workload("app", pods, replicas=3)}
     objects = [kops_cluster(), group(image="ubuntu/noble-amd64"), deployment]
@@ -250,11 +270,11 @@ def test_plan_and_simulate_need_no_user_data(tenon):
     scale = {"at": "10m", "scale": {"kind": "Deployment", "namespace": "default", "name": "app", "replicas": 0}}
     scenario["spec"] = {"duration": "1h", "events": [scale]}
 
-    def final_cost(budgets):
-        objects = [kops_cluster(), group({"budgets": budgets}), deployment, scenario]
-        return json.loads(run(tenon, "simulate", "-o", "json", objects=objects).stdout)["runs"][0]["finalCostPerHour"]
-
-    assert final_cost("[{nodes: 0}]") > final_cost("[{nodes: 100%}]") == 0
+    (tmp_path / "frozen.yaml").write_text(yaml.safe_dump_all([kops_cluster(), group({"budgets": "[{nodes: 0}]"})]))
+    objects = [kops_cluster(), group({"budgets": "[{nodes: 100%}]"}), deployment, scenario]
+    done = run(tenon, "simulate", "-o", "json", f"--variant=frozen={tmp_path / 'frozen.yaml'}", objects=objects)
+    free, frozen = (one["finalCostPerHour"] for one in json.loads(done.stdout)["runs"])
+    assert frozen > free == 0
 
 
 def test_pools_follow_their_groups_and_never_lose_nodes_by_it(site):
@@ -284,7 +304,7 @@ def test_pools_follow_their_groups_and_never_lose_nodes_by_it(site):
     for name in ("web", "general", "bare"):
         cluster.call("POST", GROUPS, group(name=name, securityGroupOverride="sg-1", machineType="m5.xlarge", iam=iam))
     cluster.call("POST", GROUPS, group(name="refused", nodeLabels={"a": "b"}, taints=["-:NoSchedule"]))
-    scripts = dict.fromkeys(["web", "general", "refused"], SCRIPT)
+    scripts = dict.fromkeys(["web", "general", "refused", "fixed"], SCRIPT)
     cluster.call("POST", f"{SYSTEM}/secrets", {"metadata": {"name": "tenon-user-data"}, "stringData": scripts})
     live.add_pending("web", 1, "1")
     settings = {"INSTANCE_GROUPS": "true", "DISABLE_LEADER_ELECTION": "false"}
@@ -314,6 +334,14 @@ def test_pools_follow_their_groups_and_never_lose_nodes_by_it(site):
     (kept,) = live.items(CLAIMS)
     assert kept["metadata"]["uid"] == claim["metadata"]["uid"] and conditions(kept).get("Drifted") != "True"
     assert not site.gateway.sent("TerminateInstances")
+
+    def sizes():
+        return [one["spec"]["replicas"] for one in live.items(POOLS) if one["metadata"]["name"] == "fixed"]
+
+    cluster.call("POST", GROUPS, group(name="fixed", minSize=2))
+    eventually(lambda: sizes() == [2], "the pool has the group's size")
+    cluster.call("PATCH", f"{GROUPS}/fixed", {"spec": {"minSize": 1}})
+    eventually(lambda: sizes() == [1], "the pool has the new size")
     assert standby.logged("connected") and not standby.logged("under the key bare")
     assert len(tenon.logged("under the key bare")) == 1
     said = tenon.log.read_text() + json.dumps(live.items("/api/v1/events"))

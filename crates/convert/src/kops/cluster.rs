@@ -44,6 +44,10 @@ impl Cluster {
         if spec.at("nodeTerminationHandler.enabled").flag()? {
             problems.push("kOps refuses Karpenter beside nodeTerminationHandler; set its enabled to false");
         }
+        if spec.get("sshKeyName").nonempty()?.is_some() {
+            problems
+                .push("v1 cannot carry sshKeyName; log in with EC2 Instance Connect, or add the key with fileAssets");
+        }
         Ok(Self {
             name: name.into(),
             has_karpenter: spec.at("karpenter.enabled").flag()?,

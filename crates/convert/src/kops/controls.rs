@@ -73,6 +73,7 @@ impl<'a> Source<'a> {
 
 /// Writes the controls that are set into the spec of a pool.
 pub fn apply(source: Source<'_>, spec: &mut Json, notes: &mut Notes) -> Result<()> {
+    note_earlier_budgets(source, &spec["disruption"]["budgets"], notes);
     let settings: [(&[&str], Json); 5] = [
         (&["disruption", "consolidationPolicy"], json!(source.control(|set| &set.policy))),
         (&["disruption", "consolidateAfter"], json!(source.control(|set| &set.consolidate_after))),
@@ -102,6 +103,28 @@ pub fn apply(source: Source<'_>, spec: &mut Json, notes: &mut Notes) -> Result<(
     Ok(())
 }
 
+/// A pool of the input may have budgets already, such as the one that keeps a Provisioner's drift off.
+fn note_earlier_budgets(source: Source<'_>, present: &Json, notes: &mut Notes) {
+    let is_for_drift = |budget: &&Json| budget["reasons"] == json!(["Drifted"]) && budget["schedule"].is_null();
+    let (given, allowance) = (source.control(|set| &set.budgets), drift_allowance(source));
+    for budget in present.as_array().into_iter().flatten().filter(is_for_drift) {
+        let nodes = &budget["nodes"];
+        let note = match given {
+            _ if allowance.is_some_and(|own| *nodes == own) => continue,
+            Some(given) if !given.contains(budget) => {
+                format!("{BUDGETS} replaces the pool's budget of {nodes} for Drifted; add it there to keep it")
+            }
+            None if allowance.is_some() => {
+                format!(
+                    "the pool's budget of {nodes} for Drifted stays beside rollingUpdate's; remove it if it is stale"
+                )
+            }
+            _ => continue,
+        };
+        notes.add(&source.subject(), note);
+    }
+}
+
 /// Of the budgets that apply at one time, the tightest counts.
 fn all_budgets(source: Source<'_>, present: &Json) -> Option<Vec<Json>> {
     let given = source.control(|set| &set.budgets).or(present.as_array()).cloned();
@@ -120,10 +143,10 @@ fn drift_allowance(source: Source<'_>) -> Option<&str> {
         return Some("0");
     }
     let is_some = |amount: &&String| amount.trim_end_matches('%').parse() != Ok(0);
-    let unavailable = source.control(|set| &set.max_unavailable)?;
+    let (unavailable, surge) = (source.control(|set| &set.max_unavailable), source.control(|set| &set.max_surge));
     // To kOps, zero means "replace first", as Tenon always does. As a budget it would stop updates for good.
-    let allowance = Some(unavailable).filter(is_some).or(source.control(|set| &set.max_surge).filter(is_some));
-    Some(allowance.map_or("1", String::as_str))
+    let allowance = unavailable.filter(is_some).or(surge.filter(is_some));
+    unavailable.or(surge).map(|_| allowance.map_or("1", String::as_str))
 }
 
 fn amount(value: Value<'_>) -> Result<String> {

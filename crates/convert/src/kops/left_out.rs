@@ -4,6 +4,11 @@ use tenon_api::Value;
 
 use crate::Result;
 
+/// The maps whose fields are listed here too.
+const NESTED: [&str; 2] = ["iam", "mixedInstancesPolicy"];
+
+const CARRIED_NESTED: &str = "iam.profile mixedInstancesPolicy.instances mixedInstancesPolicy.onDemandAboveBase";
+
 const CARRIED: &str = "additionalSecurityGroups associatePublicIp cloudLabels detailedInstanceMonitoring iam image \
     instanceMetadata kubelet machineType manager maxInstanceLifetime maxSize minSize mixedInstancesPolicy nodeLabels \
     role rollingUpdate rootVolumeEncryption rootVolumeEncryptionKey rootVolumeIops rootVolumeSize \
@@ -46,9 +51,14 @@ pub fn list(spec: Value<'_>) -> Result<Vec<String>> {
     if spec.get("rootVolumeEncryptionKey").exists() && !spec.get("rootVolumeEncryption").flag()? {
         notes.push("rootVolumeEncryptionKey is unused, as in kOps; set rootVolumeEncryption: true to use it".into());
     }
-    let known = [CARRIED, FOR_NODEUP, WITHOUT_EFFECT_ON_AWS].into_iter().flat_map(str::split_whitespace);
+    let known =
+        [CARRIED, CARRIED_NESTED, FOR_NODEUP, WITHOUT_EFFECT_ON_AWS].into_iter().flat_map(str::split_whitespace);
     let known: Vec<_> = known.chain(REMEDIES.map(|(path, _)| path)).collect();
-    for (field, _) in spec.entries()?.filter(|(field, _)| !known.contains(field)) {
+    let mut fields: Vec<String> = spec.entries()?.map(|(field, _)| field.to_owned()).collect();
+    for parent in NESTED {
+        fields.extend(spec.get(parent).entries()?.map(|(field, _)| format!("{parent}.{field}")));
+    }
+    for field in fields.iter().filter(|field| !known.contains(&field.as_str())) {
         notes.push(format!("left out {field:?}, which Tenon does not know; check its spelling and indentation"));
     }
     Ok(notes)

@@ -72,8 +72,10 @@ impl Kops {
         if !matches!(api_version.split_once('/'), Some(("kops.k8s.io" | "kops", _))) {
             return Ok(false);
         }
-        if !matches!(kind, "Cluster" | "InstanceGroup") {
-            return Ok(false);
+        match kind {
+            "Cluster" | "InstanceGroup" => {}
+            "Host" | "Keyset" | "SSHCredential" => return Ok(false),
+            _ => return Err(object.get("kind").invalid("not a kind of kOps's", "write Cluster or InstanceGroup")),
         }
         if !api_version.ends_with("/v1alpha2") {
             let remedy = format!("use {API_VERSION}, which `kops get all -o yaml` prints");

@@ -16,6 +16,13 @@ pub fn spec(source: Source<'_>, notes: &mut Notes) -> Result<Json> {
         notes.add(&subject, format!("a NodePool cannot set the label {key:?}; use a domain of your own"));
     }
     let (startup_taints, taints) = taints(source);
+    let is_missing = |key: &&String| !key.is_empty() && startup_taints.iter().all(|taint| taint["key"] != **key);
+    for key in group.controls.startup_taints.iter().flatten().filter(is_missing) {
+        notes.add(&subject, format!("the startup taint {key:?} is not one of its taints; add it to spec.taints"));
+    }
+    if group.max_size == Some(0) {
+        notes.add(&subject, "maxSize is 0, so the pool launches nothing; raise or remove it");
+    }
     let mut spec = compact(json!({
         "template": {
             "metadata": {"labels": labels},
