@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+import yaml
 
 from aws_rig.fixtures import WithoutPrices
 from aws_rig.legacy import (
@@ -27,7 +28,7 @@ from aws_rig.legacy import (
     owned_by,
     tag_list,
 )
-from aws_rig.site import CLASSES, TYPE, one_of, reason_of
+from aws_rig.site import CLASSES, TYPE, ZONE, one_of, reason_of
 from live import CLAIMS, DAEMON_SETS, DEPLOYMENTS, NODES, PODS, POOLS, conditions, eventually, pod_spec, workload
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -112,9 +113,9 @@ def check_is_safe_to_stop(old):
     assert {owner["uid"] for meta in metas for owner in meta.get("ownerReferences", [])} <= {m["uid"] for m in metas}
 
 
-def migrate_one_write_at_a_time(old, *arguments):
+def migrate_one_write_at_a_time(old):
     """Returns a Tenon that was started far too early, while a claim had no status, and had to wait for the Lease."""
-    status, preview = old.migrate(*arguments)
+    status, preview = old.migrate()
     steps, writes, tenon = len(re.findall(r"^ *\d+/\d+ ", preview, re.MULTILINE)), [], None
     assert status == 0 and steps > 20, preview
     machines = set(old.by_name(MACHINES))
@@ -125,7 +126,7 @@ def migrate_one_write_at_a_time(old, *arguments):
         writes.extend([write] * is_new)
         return is_new
 
-    while (outcome := old.migrate("--apply", *arguments, kills=is_progress))[0] == -signal.SIGKILL:
+    while (outcome := old.migrate("--apply", kills=is_progress))[0] == -signal.SIGKILL:
         assert len(writes) <= steps + 1
         assert {path.stem for path in old.folder.glob("tenon-migration/machines/*")} == machines
         check_is_safe_to_stop(old)
@@ -192,6 +193,21 @@ def test_nothing_is_written_without_apply_or_while_anything_is_amiss(old, images
     old.gateway.fake = WithoutPrices()
     reader = old.live.permit("reader", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "create"]}])
     expect(1, "a dry run failed to record instance", "--apply", f"--kubeconfig={reader}")
+
+    zone = old.by_name(NODES)[node]["metadata"]["labels"][ZONE]
+    elsewhere = next(one for one in old.ec2.describe_subnets()["Subnets"] if one["AvailabilityZone"] != zone)
+    arm = old.ec2.describe_images(Filters=[{"Name": "architecture", "Values": ["arm64"]}])["Images"][0]
+    for selector, right, wrong, lack in [
+        ("subnetSelector", old.subnet, elsewhere["SubnetId"], f"subnet in {zone}"),
+        ("amiSelector", images[0], arm["ImageId"], "image for amd64"),
+    ]:
+        old.cluster.call("PATCH", f"{TEMPLATES}/shared", {"spec": {selector: {"aws::ids": wrong}}})
+        expect(1, f"Node {node} would drift: EC2NodeClass shared selects no {lack}", "--apply")
+        old.cluster.call("PATCH", f"{TEMPLATES}/shared", {"spec": {selector: {"aws::ids": right}}})
+
+    old.cluster.call("PATCH", f"{PROVISIONERS}/general", {"spec": {"providerRef": {"name": "gone"}}})
+    expect(1, 'the class "gone", which does not exist', "--apply")
+    old.cluster.call("PATCH", f"{PROVISIONERS}/general", {"spec": {"providerRef": {"name": "shared"}}})
 
     old.cluster.call("PATCH", f"{PROVISIONERS}/general", {"spec": {"requirements": [one_of(TYPE, "c5.large")]}})
     expect(1, f"Node {node} would drift", "--apply")
@@ -266,7 +282,13 @@ def test_kops_launch_templates_give_way_to_their_instance_groups(old, images, sh
     kinds = {"karpenter-nodes-default": "c5.large", "karpenter-nodes-single-machinetype": "t2.medium"}
     old.cluster.kubectl("create", "-f", str(shared / "samples/legacy/v1alpha5-kops-launch-template.yaml"))
     groups = old.folder / "groups.yaml"
-    groups.write_text(re.sub("image: .*", f"image: {current}", (shared / "samples/kops/in-v1alpha2.yaml").read_text()))
+    sample = re.sub("image: .*", f"image: {current}", (shared / "samples/kops/in-v1alpha2.yaml").read_text())
+    objects = {one["metadata"]["name"]: one for one in yaml.safe_load_all(sample) if one}
+    for name, life in zip(kinds, ["Never", "1h"], strict=True):
+        controls = {"tenon.dev/expire-after": life, "tenon.dev/termination-grace-period": "48h"}
+        objects[name]["metadata"]["annotations"] = controls
+        old.cluster.call("PATCH", f"{PROVISIONERS}/{name}", {"spec": {"ttlSecondsUntilExpired": MONTH}})
+    groups.write_text(yaml.safe_dump_all(objects.values()))
     tags = {"KubernetesCluster": old.name, f"kubernetes.io/cluster/{old.name}": "owned", "Name": f"nodes.{old.name}"}
     group = old.ec2.create_security_group(GroupName="nodes", Description="nodes")["GroupId"]
     tags |= {f"kops.k8s.io/instance-group/{name}": "true" for name in kinds}
@@ -281,7 +303,12 @@ def test_kops_launch_templates_give_way_to_their_instance_groups(old, images, sh
     status, output = old.migrate("--apply", *command)
     assert status == 2 and "uses the launch template" in output and not old.live.items(POOLS), output
     scripts = [f"--user-data={name}={shared}/samples/kops/userdata-{name}.txt" for name in kinds]
-    migrate_one_write_at_a_time(old, *command, "-f", str(groups), "--root-device=/dev/xvda", *scripts)
+    status, output = old.migrate("--apply", *command, "-f", str(groups), "--root-device=/dev/xvda", *scripts)
+    assert status == 0 and output.count("keep their later expiry") == 1, output
+    spared, kept = (old.by_name(CLAIMS)[f"{name}-a"]["spec"] for name in kinds)
+    assert (spared["expireAfter"], spared["terminationGracePeriod"]) == ("Never", "48h")
+    assert MONTH - 600 < int(kept["expireAfter"].removesuffix("s")) <= MONTH
+    old.start_tenon()
     await_takeover(old, 2)
     made = [item for path in (CLASSES, POOLS, CLAIMS) for item in old.live.items(path)]
     assert len(made) == 6 and not any("k8s-addon" in item["metadata"].get("labels", {}) for item in made)

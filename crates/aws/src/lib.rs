@@ -28,3 +28,4 @@ pub use market::live_catalog;
 pub use names::{ACCEPTED_DRIFT, ACCEPTED_DRIFT_PENDING, CLAIM_TAG, CLASS, CLUSTER_TAG, Tags, instance_id};
 pub use provider::serve;
 pub use settings::{Settings, repair_policies};
+pub use takeover::Reach;

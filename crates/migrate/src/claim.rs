@@ -24,7 +24,15 @@ pub fn adopt(converted: &Json, member: &Member<'_>, pool: &Json, catalog: &Catal
         }
     }
     let mut spec = converted["spec"].clone();
-    spec["nodeClassRef"] = pool["spec"]["template"]["spec"]["nodeClassRef"].clone();
+    let template = &pool["spec"]["template"]["spec"];
+    spec["nodeClassRef"] = template["nodeClassRef"].clone();
+    // An InstanceGroup's controls, or an edit, may have given the pool other terms than its Provisioner had.
+    if !outlives_pool(converted, pool) && template["expireAfter"].is_string() {
+        spec["expireAfter"] = template["expireAfter"].clone();
+    }
+    if template["terminationGracePeriod"].is_string() {
+        spec["terminationGracePeriod"] = template["terminationGracePeriod"].clone();
+    }
     let metadata = json!({
         "name": converted.name(),
         "labels": Json::from_iter(labels.iter().map(|(key, value)| (&**key, &**value))),
@@ -35,7 +43,13 @@ pub fn adopt(converted: &Json, member: &Member<'_>, pool: &Json, catalog: &Catal
     json!({"apiVersion": converted["apiVersion"], "kind": "NodeClaim", "metadata": metadata, "spec": spec})
 }
 
-fn labels_of(object: &Json) -> impl Iterator<Item = (&str, &str)> {
+/// Such a claim keeps its own expiry, as the pool's could end every old node at once.
+pub fn outlives_pool(claim: &Json, pool: &Json) -> bool {
+    let life = |text: &str| parse_duration(text).unwrap_or(SignedDuration::MAX);
+    life(claim.text("/spec/expireAfter")) > life(pool.text("/spec/template/spec/expireAfter"))
+}
+
+pub fn labels_of(object: &Json) -> impl Iterator<Item = (&str, &str)> {
     let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
     labels.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
 }

@@ -10,6 +10,7 @@ mod lock;
 mod members;
 mod object;
 mod plan;
+mod reach;
 mod step;
 mod survey;
 mod targets;
@@ -43,7 +44,10 @@ impl From<tenon_kube::Error> for Error {
 impl From<tenon_aws::Error> for Error {
     fn from(error: tenon_aws::Error) -> Self {
         let remedy = match error.is_denied() {
-            true => "use credentials that allow ec2:DescribeInstances, ec2:CreateTags and ec2:DeleteTags",
+            true => {
+                "use credentials that allow ec2:DescribeInstances, ec2:DescribeSubnets, ec2:DescribeImages, \
+                 ssm:GetParameter, ec2:CreateTags and ec2:DeleteTags"
+            }
             false => "check that `aws ec2 describe-instances` works in the same environment, and run this again",
         };
         Self::new(error.to_string(), remedy)

@@ -1,6 +1,7 @@
 //! The steps that are still to do, in an order that is safe to stop at any point.
 
 use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value as Json, json};
 use tenon_api::{InputError, embedded_catalog};
@@ -13,8 +14,9 @@ use crate::claim::{self, Expiries};
 use crate::members::{Member, members};
 use crate::object::{
     DO_NOT_DISRUPT, FINALIZER, MACHINE, MANAGED_BY, MIGRATED, Object, POOL, PROVISIONER, PROVISIONER_NAME, TEMPLATE,
-    named, owner,
+    class_of, named, owner,
 };
+use crate::reach::Intake;
 use crate::step::{Action, Step};
 use crate::targets::{Targets, includes, targets};
 use crate::{Error, Survey};
@@ -24,7 +26,7 @@ const INSTANCES_PER_CALL: usize = 500;
 
 pub struct Settings {
     pub cluster_name: String,
-    /// Move nodes that their NodePool's requirements rule out, although they will be replaced.
+    /// Move nodes that their NodePool or its class rules out, although they will be replaced.
     pub allow_drift: bool,
     pub now: Timestamp,
 }
@@ -37,6 +39,8 @@ pub struct Plan {
     pub obstacles: Vec<Error>,
     /// The IDs of the instances that move.
     pub(crate) instances: Vec<String>,
+    /// By class, for [`Plan::check_classes`].
+    pub(crate) intakes: BTreeMap<String, Intake>,
 }
 
 /// A member with its NodeClaim, which may be yet to be created.
@@ -78,6 +82,13 @@ impl Plan {
         self.obstacles.push(Error::new(problem, remedy));
     }
 
+    pub(crate) fn foresee_drift(&mut self, problem: String, remedy: &str, settings: &Settings) {
+        match settings.allow_drift {
+            true => self.warn(problem),
+            false => self.refuse(problem, &format!("{remedy}, or pass --allow-drift")),
+        }
+    }
+
     fn submit(&mut self, words: String, verb: Verb, resource: Resource, body: Json) {
         self.steps.push(Step { words, action: Action::Submit { verb, resource, body } });
     }
@@ -91,6 +102,7 @@ impl Plan {
     ) -> Vec<Move<'a>> {
         let catalog = LazyCell::new(embedded_catalog);
         let (mut expiries, mut moves) = (Expiries::new(settings.now), Vec::new());
+        let mut outlived = BTreeSet::new();
         for member in members {
             if let Some(claim) = member.claim {
                 moves.push((member, claim.clone()));
@@ -103,6 +115,12 @@ impl Plan {
                 continue;
             };
             let mut claim = claim::adopt(converted, member, pool, &catalog);
+            if claim::outlives_pool(&claim, pool) && outlived.insert(pool.name()) {
+                self.warn(format!(
+                    "the moved nodes of {} keep their later expiry; new ones get the pool's",
+                    pool.title()
+                ));
+            }
             expiries.shorten(&mut claim, member);
             let peers = || members.iter().filter(|peer| peer.provisioner == member.provisioner).count() as u64;
             if let Some(replicas) = pool["spec"]["replicas"].as_u64().filter(|replicas| *replicas < peers()) {
@@ -113,10 +131,18 @@ impl Plan {
             let title = member.node.unwrap_or(&claim).title();
             if let Some(requirement) = claim::unmet_requirement(&claim, pool) {
                 let problem = format!("{title} would drift: {} requires {requirement}", pool.title());
-                match settings.allow_drift {
-                    true => self.warn(problem),
-                    false => self.refuse(problem, "widen the Provisioner's requirements, or pass --allow-drift"),
+                self.foresee_drift(problem, "widen the Provisioner's requirements", settings);
+            }
+            match named(&survey.classes, class_of(pool)).or(named(&targets.classes, class_of(pool))) {
+                Some(class) => {
+                    let empty = || Intake { class: class.clone(), nodes: Vec::new() };
+                    let intake = self.intakes.entry(class.name().into()).or_insert_with(empty);
+                    intake.nodes.push((title.clone(), claim::labels_of(&claim).collect()));
                 }
+                None => self.refuse(
+                    format!("{title} would belong to the class {:?}, which does not exist", class_of(pool)),
+                    "create the AWSNodeTemplate that its Provisioner names",
+                ),
             }
             if member.node.is_some_and(|node| node["spec"]["unschedulable"] == true) {
                 self.warn(format!("{title} is cordoned and stays so; uncordon it if the old controller did that"));

@@ -24,7 +24,7 @@ pub struct Args {
     /// The name that instances are tagged with [default: from the ConfigMap karpenter-global-settings]
     #[arg(long, env, value_name = "NAME")]
     cluster_name: Option<String>,
-    /// Also move nodes that their Provisioner no longer allows, which Tenon will replace
+    /// Also move nodes that their Provisioner or template no longer allows, which Tenon will replace
     #[arg(long)]
     allow_drift: bool,
     /// What stands in for launch templates: InstanceGroups, or launch template versions. Repeatable
@@ -61,7 +61,8 @@ async fn migrate(args: &Args, converter: Converter) -> Result<(), Failure> {
     let unnamed = || InputError::new("the cluster has no name", "set --cluster-name or CLUSTER_NAME");
     let cluster_name = name.ok_or_else(unnamed)?.to_owned();
     let settings = Settings { cluster_name, allow_drift: args.allow_drift, now: Timestamp::now() };
-    let plan = tenon_migrate::plan(&survey, converter, &settings)?;
+    let mut plan = tenon_migrate::plan(&survey, converter, &settings)?;
+    plan.check_classes(&aws, &settings).await?;
     plan.warnings.iter().for_each(|warning| warn(warning));
     if !plan.obstacles.is_empty() {
         return Err(Failure::Failed(Vec::from_iter(plan.obstacles.iter().map(ToString::to_string)).join("\nerror: ")));

@@ -9,10 +9,10 @@ use tenon_model::{Operator, Requirement, Timestamp, keys};
 
 use super::Problem;
 use super::select::filters;
-use crate::Error;
 use crate::client::Service;
 use crate::client::wire::{Reply, filter};
 use crate::provider::Provider;
+use crate::{Client, Error};
 
 /// A new release should not replace every node within minutes of its publication.
 const ALIAS_KEPT_FOR: Duration = Duration::from_hours(24);
@@ -120,6 +120,42 @@ fn image(item: &Json) -> Option<Image> {
     })
 }
 
+impl Client {
+    /// `stored` is the value of the term's SSM parameter, if it has one.
+    pub(crate) async fn selected_images(
+        &self,
+        term: &SelectorTerm,
+        stored: Option<String>,
+    ) -> Result<Vec<Image>, Error> {
+        let id = match (&term.ssm_parameter, stored) {
+            (None, _) => term.id.clone(),
+            (Some(_), Some(id)) if id.starts_with("ami-") => Some(id),
+            (Some(_), _) => return Ok(Vec::new()),
+        };
+        // Anyone can publish an image under any name.
+        let owners = match (&term.owner, &term.name) {
+            (Some(owner), _) => vec![owner.as_str()],
+            (None, Some(_)) => vec!["self", "amazon"],
+            (None, None) => Vec::new(),
+        };
+        let filters = filters(term, [("image-id", &id), ("name", &term.name)]);
+        if filters.is_empty() { Ok(Vec::new()) } else { self.describe_images(filters, &owners).await }
+    }
+
+    async fn describe_images(&self, mut filters: Vec<Json>, owners: &[&str]) -> Result<Vec<Image>, Error> {
+        filters.push(filter("state", ["available"]));
+        let parameters = json!({"Filter": filters, "Owner": owners, "IncludeDeprecated": true, "MaxResults": 1000});
+        Ok(self.ec2_all("DescribeImages", parameters, "imagesSet").await?.iter().filter_map(image).collect())
+    }
+
+    pub(crate) async fn parameter(&self, path: &str) -> Result<Option<String>, Error> {
+        match self.call(Service::Ssm, "GetParameter", &json!({"Name": path})).await {
+            Err(error) if error.code == "ParameterNotFound" => Ok(None),
+            reply => Ok(reply?.nonempty("Parameter.Value")),
+        }
+    }
+}
+
 impl Provider {
     pub(super) async fn images(&self, spec: &Ec2NodeClass) -> Result<Vec<Image>, Problem> {
         let mut images = Vec::new();
@@ -127,7 +163,11 @@ impl Provider {
             Some((family, version)) => images = self.aliased_images(family, version).await?,
             None => {
                 for term in &spec.ami_selector_terms {
-                    images.extend(self.selected_images(term).await?);
+                    let stored = match &term.ssm_parameter {
+                        Some(path) => self.parameter(path, PARAMETER_KEPT_FOR).await?,
+                        None => None,
+                    };
+                    images.extend(self.aws.selected_images(term, stored).await?);
                 }
             }
         }
@@ -140,8 +180,11 @@ impl Provider {
             published.extend(self.parameter(&path, ALIAS_KEPT_FOR).await?.map(|id| (id, path, variants)));
         }
         let ids: Vec<&str> = published.iter().map(|(id, ..)| id.as_str()).collect();
-        let found =
-            if ids.is_empty() { Vec::new() } else { self.describe_images(vec![filter("image-id", ids)], &[]).await? };
+        let found = if ids.is_empty() {
+            Vec::new()
+        } else {
+            self.aws.describe_images(vec![filter("image-id", ids)], &[]).await?
+        };
         let mut images = Vec::new();
         for (id, path, variants) in &published {
             let image = found.iter().find(|image| image.id == *id);
@@ -158,38 +201,8 @@ impl Provider {
         Ok(images)
     }
 
-    async fn selected_images(&self, term: &SelectorTerm) -> Result<Vec<Image>, Error> {
-        let id = match &term.ssm_parameter {
-            Some(path) => match self.parameter(path, PARAMETER_KEPT_FOR).await? {
-                Some(id) if id.starts_with("ami-") => Some(id),
-                _ => return Ok(Vec::new()),
-            },
-            None => term.id.clone(),
-        };
-        // Anyone can publish an image under any name.
-        let owners = match (&term.owner, &term.name) {
-            (Some(owner), _) => vec![owner.as_str()],
-            (None, Some(_)) => vec!["self", "amazon"],
-            (None, None) => Vec::new(),
-        };
-        let filters = filters(term, [("image-id", &id), ("name", &term.name)]);
-        if filters.is_empty() { Ok(Vec::new()) } else { self.describe_images(filters, &owners).await }
-    }
-
-    async fn describe_images(&self, mut filters: Vec<Json>, owners: &[&str]) -> Result<Vec<Image>, Error> {
-        filters.push(filter("state", ["available"]));
-        let parameters = json!({"Filter": filters, "Owner": owners, "IncludeDeprecated": true, "MaxResults": 1000});
-        Ok(self.aws.ec2_all("DescribeImages", parameters, "imagesSet").await?.iter().filter_map(image).collect())
-    }
-
     async fn parameter(&self, path: &str, kept_for: Duration) -> Result<Option<String>, Error> {
-        let fetch = async {
-            match self.aws.call(Service::Ssm, "GetParameter", &json!({"Name": path})).await {
-                Err(error) if error.code == "ParameterNotFound" => Ok(None),
-                reply => Ok(reply?.nonempty("Parameter.Value")),
-            }
-        };
-        let value = self.memo(path.into(), kept_for, fetch).await;
+        let value = self.memo(path.into(), kept_for, self.aws.parameter(path)).await;
         // One that is missing may be about to be published.
         if value == Ok(None)
             && let Some((until, _)) = self.state().memos.get_mut(path)

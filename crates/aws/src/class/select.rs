@@ -8,10 +8,10 @@ use tenon_api::ec2::{DEDICATED, SelectorTerm};
 use tenon_model::{Labels, SignedDuration, Timestamp};
 
 use super::Problem;
-use crate::Error;
 use crate::client::wire::{Reply, filter};
 use crate::names::{RESERVATION_ID, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE};
 use crate::provider::Provider;
+use crate::{Client, Error};
 
 /// EC2 begins to take a capacity block's instances back 30 minutes before it ends.
 const BLOCK_DRAIN: SignedDuration = SignedDuration::from_mins(40);
@@ -75,7 +75,7 @@ pub(super) fn filters<const N: usize>(term: &SelectorTerm, fields: [(&str, &Opti
     tags.chain(fields.into_iter().filter_map(|(name, value)| Some(filter(name, [value.as_deref()?])))).collect()
 }
 
-impl Provider {
+impl Client {
     /// What any of the filter sets selects, by ID. An empty set would select everything, and is skipped.
     async fn select(
         &self,
@@ -84,14 +84,13 @@ impl Provider {
     ) -> Result<BTreeMap<String, Json>, Error> {
         let mut found = BTreeMap::new();
         for filters in sets.into_iter().filter(|filters| !filters.is_empty()) {
-            let items = self.aws.ec2_all(action, json!({"Filter": filters, "MaxResults": 500}), list).await?;
+            let items = self.ec2_all(action, json!({"Filter": filters, "MaxResults": 500}), list).await?;
             found.extend(items.into_iter().map(|item| (item.text(id).to_owned(), item)));
         }
         Ok(found)
     }
 
-    /// Those with the most free addresses first.
-    pub(super) async fn subnets(&self, terms: &[SelectorTerm]) -> Result<Vec<Subnet>, Problem> {
+    pub(crate) async fn selected_subnets(&self, terms: &[SelectorTerm]) -> Result<Vec<Subnet>, Error> {
         let sets = terms.iter().map(|term| filters(term, [("subnet-id", &term.id)])).collect();
         let found = self.select(("DescribeSubnets", "subnetSet", "subnetId"), sets).await?;
         let subnet = |(id, item): (String, Json)| Subnet {
@@ -100,7 +99,14 @@ impl Provider {
             zone_id: item.nonempty("availabilityZoneId"),
             free_addresses: item.parsed("availableIpAddressCount").unwrap_or(0),
         };
-        let mut subnets: Vec<_> = found.into_iter().map(subnet).collect();
+        Ok(found.into_iter().map(subnet).collect())
+    }
+}
+
+impl Provider {
+    /// Those with the most free addresses first.
+    pub(super) async fn subnets(&self, terms: &[SelectorTerm]) -> Result<Vec<Subnet>, Problem> {
+        let mut subnets = self.aws.selected_subnets(terms).await?;
         subnets.sort_by_key(|subnet| Reverse(subnet.free_addresses));
         let mut state = self.state();
         state.zone_ids.extend(subnets.iter().filter_map(|own| Some((own.zone.clone(), own.zone_id.clone()?))));
@@ -111,7 +117,7 @@ impl Provider {
     pub(super) async fn security_groups(&self, terms: &[SelectorTerm]) -> Result<Vec<SecurityGroup>, Problem> {
         let sets =
             terms.iter().map(|term| filters(term, [("group-id", &term.id), ("group-name", &term.name)])).collect();
-        let found = self.select(("DescribeSecurityGroups", "securityGroupInfo", "groupId"), sets).await?;
+        let found = self.aws.select(("DescribeSecurityGroups", "securityGroupInfo", "groupId"), sets).await?;
         let groups = found.into_iter().map(|(id, item)| SecurityGroup { id, name: item.text("groupName").into() });
         Problem::unless_any(groups.collect(), "SecurityGroupsNotFound", "securityGroupSelectorTerms match no group")
     }
