@@ -32,7 +32,7 @@ impl Settings {
     pub(crate) fn api_version(&self) -> &str {
         self.api_version.as_deref().unwrap_or(match self.mode {
             ProvisionMode::Machines => "2025-10-02-preview",
-            ProvisionMode::AgentPools => "2025-09-01",
+            ProvisionMode::AgentPools => "2025-10-01",
         })
     }
 }

@@ -43,7 +43,7 @@ pub struct AzureArgs {
     /// The agent pool that holds the machines. Tenon creates it
     #[arg(long, env, value_name = "NAME", default_value = "tenon", value_parser = pool_name)]
     aks_machines_pool_name: String,
-    /// The version of the AKS API [default: 2025-10-02-preview for machines, 2025-09-01 for agent pools]
+    /// The version of the AKS API [default: 2025-10-02-preview for machines, 2025-10-01 for agent pools]
     #[arg(long, env, value_name = "VERSION")]
     aks_api_version: Option<String>,
     /// How often to look at an operation. Instances are listed every 12 intervals, and quota every 24
