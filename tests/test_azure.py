@@ -121,6 +121,10 @@ def test_a_pod_gets_a_node_that_is_as_its_class_says_and_drifts(site, fake, mode
     assert [labels[ZONE]] == [f"eastus-{zone}" for zone in instance.get("zones", own.get("availabilityZones", []))] or (
         labels[ZONE] == "0" and "zones" not in instance and "availabilityZones" not in own
     )
+    # AKS would refuse the whole edit.
+    (node,) = site.live.items(NODES)
+    reserved = [key for key in node["metadata"]["labels"] if key.startswith("kubernetes.azure.com/")]
+    assert reserved == ["kubernetes.azure.com/agentpool"]
     kubernetes, system = own.get("kubernetes", own), own.get("operatingSystem", own)
     assert (kubernetes["maxPods"], system["osDiskSizeGB"], system["osSKU"]) == (40, 64, "Ubuntu2404")
     assert {

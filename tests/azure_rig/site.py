@@ -73,10 +73,12 @@ class Site:
                 is_up = path in self.fake.created and instance["properties"]["provisioningState"] == "Succeeded"
                 if is_up and path not in booted:
                     booted.add(path)
-                    self.cluster.call("POST", NODES, node_of(path, instance["properties"]))
+                    self.cluster.call("POST", NODES, node_of(path, instance))
 
 
-def node_of(path, own):
+def node_of(path, instance):
+    own = instance["properties"]
+    zones = instance.get("zones", own.get("availabilityZones"))
     pool, _, machine = path.partition("/machines/")
     _, cpus, memory, gpus, _ = SIZES[own.get("hardware", own)["vmSize"]]
     kubernetes = own.get("kubernetes", own)
@@ -85,7 +87,13 @@ def node_of(path, own):
     for taint in kubernetes.get("nodeInitializationTaints", []) + kubernetes.get("nodeTaints", []):
         pair, effect = taint.split(":")
         taints.append({"key": pair.partition("=")[0], "value": pair.partition("=")[2], "effect": effect})
-    labels = kubernetes.get("nodeLabels", {}) | {"kubernetes.azure.com/agentpool": pool}
+    labels = kubernetes.get("nodeLabels", {}) | {
+        "kubernetes.azure.com/agentpool": pool,
+        "kubernetes.io/arch": "amd64",
+        "kubernetes.io/os": "linux",
+        "node.kubernetes.io/instance-type": own.get("hardware", own)["vmSize"],
+        "topology.kubernetes.io/zone": f"eastus-{zones[0]}" if zones else "0",
+    }
     provider_id = "azure://" + vm_id(pool, machine).replace(NODE_GROUP, NODE_GROUP.lower())
     return {
         "metadata": {"name": f"aks-{machine or pool}", "labels": labels},

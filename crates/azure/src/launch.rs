@@ -11,7 +11,7 @@ use http::Method;
 use tenon_api::azure::{AksNodeClass, ImageFamily, KIND, labels};
 use tenon_control::cloud::{CloudError, Instance};
 use tenon_control::{Listing, allowed_offerings, planned_offering};
-use tenon_model::{CapacityType, Catalog, Name, NodeClaim, NodeClass, kaito, keys};
+use tenon_model::{CapacityType, Catalog, Name, NodeClaim, NodeClass, Timestamp, kaito, keys};
 use tenon_provider::{failure, is_repriced, overlaid_requests};
 use tokio::time::{Instant, sleep};
 
@@ -129,10 +129,17 @@ impl Launch<'_> {
         if vm.has_failed() || vm.is_vm_deleted || operation_error.is_some() {
             return self.give_up(&vm, operation_error).await.map(|()| None);
         }
-        if !vm.has_succeeded() && self.started.elapsed() < HOLD {
+        if !vm.has_succeeded() && self.is_held() {
             return Ok(None);
         }
         Ok(provider.provider_id(&vm).await?.map(|provider_id| provider.describe(self.claim, &vm, provider_id)))
+    }
+
+    /// A NodePool's claim has five minutes from its creation to launch, however often the launch is begun again.
+    fn is_held(&self) -> bool {
+        let created = self.claim.meta.created.filter(|_| !kaito::is_claim(&self.claim.meta));
+        let age = created.and_then(|at| Duration::try_from(Timestamp::now().duration_since(at)).ok());
+        age.unwrap_or_default().max(self.started.elapsed()) < HOLD
     }
 
     /// The operation's error, if it has failed. The resource itself tells of everything else.

@@ -50,7 +50,11 @@ impl Shortage {
             "OverconstrainedZonalAllocationRequest" => (own, same, here, hour),
             "OverconstrainedAllocationRequest" => (own, same, scope, hour),
             "VMSizeNotSupported" => (own, None, Place::Anywhere, day),
-            "BadRequest" if says("is not supported for subscription") => (own, None, Place::Anywhere, day),
+            "BadRequest"
+                if says("is not supported for subscription") || says("is not allowed in your subscription") =>
+            {
+                (own, None, Place::Anywhere, day)
+            }
             _ => return None,
         };
         Some(Self { sizes, capacity_type, place, lasts, cause: error.to_string() })
@@ -107,6 +111,7 @@ mod tests {
             ("OverconstrainedZonalAllocationRequest", "", 60, "...... x..... x..... ......"),
             ("OverconstrainedAllocationRequest", "", 60, "...... x.x... x.x... ......"),
             ("VMSizeNotSupported", "", 23 * 60, "...... xxxxxx xxxxxx ......"),
+            ("BadRequest", "it is not allowed in your subscription", 23 * 60, "...... xxxxxx xxxxxx ......"),
             ("BadRequest", "it is not supported for subscription s", 23 * 60, "...... xxxxxx xxxxxx ......"),
         ] {
             let (error, tried) = (Error::local(code, message), listing.size("Standard_D4").unwrap());

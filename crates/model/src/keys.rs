@@ -51,3 +51,10 @@ pub fn canonical(key: &str) -> &str {
 pub fn is_well_known(key: &str) -> bool {
     [ARCH, CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, OS, REGION, WINDOWS_BUILD, ZONE].contains(&canonical(key))
 }
+
+/// Whether AKS sets this label on its nodes itself, and refuses an edit that adds or changes it.
+pub fn is_reserved_by_aks(key: &str) -> bool {
+    key.starts_with("kubernetes.azure.com/")
+        || [ARCH, HOSTNAME, INSTANCE_TYPE, OS, REGION, ZONE].contains(&canonical(key))
+        || ["accelerator", "agentpool", "storageprofile", "storagetier"].contains(&key)
+}

@@ -1,6 +1,7 @@
 //! Joins a region's sizes with its retail prices.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tenon_model::{CapacityType, Catalog, HourlyPrice, InstanceType, Labels, Name, Offering, keys};
 
@@ -9,7 +10,7 @@ use crate::document::{self, Value};
 use crate::error::{InputError, Result};
 
 /// Keeps a size that the price list lacks for the claims that can have no other.
-const UNPRICED: HourlyPrice = HourlyPrice::from_nanos(999_000_000_000);
+pub(crate) const PLACEHOLDER_PRICE: HourlyPrice = HourlyPrice::from_nanos(999_000_000_000);
 
 /// What `az vm list-skus` and the Retail Prices API have said.
 #[derive(Clone, Debug, Default)]
@@ -108,8 +109,19 @@ impl Listing {
             let remedy = "give the output of `az vm list-skus --location REGION -o json`";
             return Err(InputError::new("no Azure size that AKS can use is listed", remedy));
         }
-        catalog.estimate_note = (!has_prices)
-            .then(|| format!("Azure prices for {} are missing, so these are guessed from the sizes", self.region()));
+        let is_unpriced =
+            |listed: &&Arc<InstanceType>| listed.offerings.iter().any(|own| own.price == PLACEHOLDER_PRICE);
+        let unpriced: Vec<&str> = catalog.types().iter().filter(is_unpriced).map(|listed| &*listed.name).collect();
+        catalog.estimate_note = match unpriced.first() {
+            _ if !has_prices => {
+                Some(format!("Azure prices for {} are missing, so these are guessed from the sizes", self.region()))
+            }
+            Some(first) => Some(format!(
+                "the price list lacks {} of the sizes, such as {first}, which stand at $999 an hour; a page may be missing",
+                unpriced.len()
+            )),
+            None => None,
+        };
         Ok(catalog)
     }
 
@@ -123,7 +135,7 @@ impl Listing {
             true => self.prices.get(&(self.region().to_owned(), size.name.clone(), kind)).copied(),
             false => Some(guess(size, kind)),
         };
-        let on_demand = (CapacityType::OnDemand, price(CapacityType::OnDemand).unwrap_or(UNPRICED));
+        let on_demand = (CapacityType::OnDemand, price(CapacityType::OnDemand).unwrap_or(PLACEHOLDER_PRICE));
         let spot = price(CapacityType::Spot).filter(|_| size.has_spot).map(|price| (CapacityType::Spot, price));
         let mut offerings = Vec::new();
         for zone in size.zones.iter().map(|zone| Some(zone.as_str())).chain([None]) {

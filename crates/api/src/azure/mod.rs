@@ -8,6 +8,7 @@ mod sizing;
 
 pub use class::{AksNodeClass, ImageFamily};
 pub use listing::Listing;
+pub(crate) use listing::PLACEHOLDER_PRICE;
 pub use size::Size;
 pub use sizing::Sizing;
 

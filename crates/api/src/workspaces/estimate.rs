@@ -157,6 +157,7 @@ fn offering_for<'a>(request: &Request, instance_type: &'a InstanceType) -> Optio
             && request.labels.iter().all(|(key, value)| label(key).is_none_or(|own| *own == **value))
     };
     let on_sale = instance_type.offerings.iter().filter(|own| own.available && !own.is_on_request());
+    let on_sale = on_sale.filter(|own| own.price < crate::azure::PLACEHOLDER_PRICE);
     on_sale.filter(suits).min_by_key(|own| own.price)
 }
 

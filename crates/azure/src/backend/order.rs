@@ -115,7 +115,7 @@ impl Order<'_> {
             Some((domain, _)) => ["k8s.io", "karpenter.sh", "kubernetes.azure.com", "kubernetes.io"]
                 .iter()
                 .any(|own| domain.strip_suffix(own).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))),
-            None => ["accelerator", "agentpool", "storageprofile", "storagetier"].contains(&key),
+            None => tenon_model::keys::is_reserved_by_aks(key),
         };
         let all = self.claim.meta.labels.iter().map(|(key, value)| (&**key, &**value));
         all.filter(|(key, _)| !is_reserved(key)).collect()

@@ -116,7 +116,8 @@ impl Control {
         let from = |kind, delay| since(conditions, kind).or(claim.meta.created).map(|start| after(start, delay));
         let boot_time = if self.outlasts_failures(claim) { REGISTRATION_TIMEOUT } else { BOOT_TIME };
         let (stage, deadline, detail) = if !claim.is_launched() {
-            if self.outlasts_failures(claim) {
+            // A launch that has only just returned is about to be recorded.
+            if self.outlasts_failures(claim) || self.machine(&claim.meta.name).instance().is_some() {
                 return None;
             }
             (LAUNCHED, from(LAUNCHED, LAUNCH_TIMEOUT), "it did not launch in 5m")

@@ -25,7 +25,9 @@ fn register(claim: &NodeClaim, node: &mut Node) {
             .owners
             .push(Owner { api_version: claim.api.api_version().into(), ..owner(claim.api.kind(), &claim.meta) });
     }
-    node.meta.labels = node.meta.labels.merged(&claim.meta.labels);
+    let is_on_aks = node.provider_id.as_ref().is_some_and(|id| id.starts_with("azure://"));
+    let writable = claim.meta.labels.iter().filter(|(key, _)| !(is_on_aks && keys::is_reserved_by_aks(key)));
+    node.meta.labels = node.meta.labels.merged(&writable.map(|(key, value)| (key.clone(), value.clone())).collect());
     node.meta.labels.insert(keys::REGISTERED, "true");
     node.meta.annotations = node.meta.annotations.merged(&claim.meta.annotations);
     node.meta.annotations.remove(SEATS);

@@ -10,6 +10,8 @@ use crate::{Error, Resource};
 
 /// Four times a Lease's duration, which allows for clocks that differ.
 const STALE_SECONDS: i64 = 60;
+/// A Tenon under this Lease serves only the claims that Karpenter ignores.
+const KAITO_ONLY_LEASE: &str = "tenon-kaito";
 
 impl Doctor<'_> {
     /// The Lease that Tenon contends for.
@@ -29,6 +31,7 @@ impl Doctor<'_> {
             let (place, stop) =
                 (&program.deployment, format!("kubectl -n {namespace} scale deployment {name} --replicas=0"));
             match (program.role, program.lease()) {
+                (Role::Karpenter, _) if *lease.name == *KAITO_ONLY_LEASE => {}
                 (Role::Karpenter, Some(own)) if own == *lease => self.warn(
                     format!("Karpenter ({place}) shares Lease {lease}, so only the one that holds it acts"),
                     format!("to hand over to Tenon: {stop}"),
@@ -62,6 +65,7 @@ impl Doctor<'_> {
     async fn check_leases(&mut self, lease: &ObjectKey, explained: &[ObjectKey]) -> Result<(), Error> {
         let mut names = vec!["karpenter-leader-election", &*lease.name];
         names.dedup();
+        names.retain(|name| *lease.name != *KAITO_ONLY_LEASE || *name == KAITO_ONLY_LEASE);
         for name in names {
             let path = format!("{}?fieldSelector=metadata.name%3D{}", Resource::LEASE.collection(""), escape(name));
             let found: Value = match self.cluster.get(&path).await {

@@ -74,3 +74,15 @@ fn faults_in_lists_and_classes_are_named() {
         assert!(outcome.status == Some(2) && outcome.stderr.contains(expected), "{outcome:?}");
     }
 }
+
+#[test]
+fn a_workspace_on_a_size_that_the_price_list_lacks_has_no_price() {
+    let workspace = json!({"apiVersion": "kaito.sh/v1beta1", "kind": "Workspace", "metadata": {"name": "phi"},
+        "resource": {"instanceType": "Standard_NC24ads_A100_v4", "labelSelector": {"matchLabels": {"app": "phi"}}},
+        "inference": {"preset": {"name": "phi-4-mini-instruct"}}});
+    let outcome = tenon(&format!("plan -f - {SAVED} -o json"), &workspace.to_string());
+    let plan = outcome.json();
+    assert!(outcome.stderr.contains("price is unknown"), "{outcome:?}");
+    assert_eq!((items(&plan["nodes"]).len(), &plan["nodes"][0]["pricePerHour"]), (1, &Value::Null));
+    assert!(plan["estimateNote"].as_str().unwrap().contains("lacks 1 of the sizes"), "{plan}");
+}
