@@ -118,11 +118,14 @@ def test_each_kind_of_news_removes_only_its_own_instance(site, fake):
 
     fake.statuses = [status("i-1", 0, "[Completed] reboot"), status("i-2", 0, "reboot"), status("i-3", 180)]
     site.look_again()
-    deleted = [
-        site.await_claim(lambda own, name=names[one]: own["metadata"]["name"] == name and is_deleting(own))
-        for one in ("i-2", "i-3")
-    ]
-    assert [DEADLINE in claim["metadata"]["annotations"] for claim in deleted] == [False, True]
+
+    def is_leaving(claim, instance, is_forced):
+        metadata = claim["metadata"]
+        has_deadline = DEADLINE in metadata.get("annotations", {})
+        return metadata["name"] == names[instance] and is_deleting(claim) and has_deadline == is_forced
+
+    site.await_claim(lambda own: is_leaving(own, "i-2", is_forced=False))
+    site.await_claim(lambda own: is_leaving(own, "i-3", is_forced=True))
     eventually(lambda: len(site.gateway.sent("TerminateInstances")) == 2, "both are terminated")
     assert not is_deleting(claim_of(site, "i-1")) and fake.instance("i-1") in fake.running()
 

@@ -211,18 +211,16 @@ impl Provider {
             !["[Completed]", "[Canceled]"].iter().any(|mark| event.text("description").starts_with(mark))
         };
         let Some(claim) = self.state().claim_of(status.text("instanceId")).cloned() else { return };
-        // Its kubelet cannot end pods gracefully, so the drain must not wait for it.
-        let deadline = claim.meta.annotations.get(DEADLINE).and_then(|text| text.parse::<Timestamp>().ok());
-        if is_dead
-            && deadline.is_none_or(|deadline| now < deadline)
-            && !self.amend(&claim, json!({"annotations": {DEADLINE: format!("{now:.0}")}})).await
-        {
-            return;
-        }
         if let Some(provider_id) = claim.status.provider_id.clone()
             && (is_dead || status.items("eventsSet").iter().any(is_due))
         {
             self.herald.announce(CloudEvent::Interruption { provider_id });
+        }
+        // Its kubelet cannot end pods gracefully, so the drain must not wait for it. This comes second, because the
+        // controllers take the deadline off a claim that is staying.
+        let deadline = claim.meta.annotations.get(DEADLINE).and_then(|text| text.parse::<Timestamp>().ok());
+        if is_dead && deadline.is_none_or(|deadline| now < deadline) {
+            self.amend(&claim, json!({"annotations": {DEADLINE: format!("{now:.0}")}})).await;
         }
     }
 }
