@@ -10,9 +10,9 @@ use azure_core::http::Url;
 use http::Method;
 use tenon_api::azure::{AksNodeClass, ImageFamily, KIND, labels};
 use tenon_control::cloud::{CloudError, Instance};
-use tenon_control::{Listing, allowed_offerings, planned_offering};
+use tenon_control::{Listing, planned_offering};
 use tenon_model::{CapacityType, Catalog, Name, NodeClaim, NodeClass, Timestamp, kaito, keys};
-use tenon_provider::{failure, is_repriced, overlaid_requests};
+use tenon_provider::{failure, is_repriced, suitable_offerings};
 use tokio::time::{Instant, sleep};
 
 use crate::backend::{CLAIM_UID_TAG, CLASS_HASH_TAG, FOR_CLASS, FOR_KAITO, IDENTITY_TAG, OWNER_TAG, Order, Vm};
@@ -205,18 +205,11 @@ impl Launch<'_> {
     /// The cheapest offering that suits the claim and is on sale, or why there is none.
     fn choose<'c>(&self, catalog: &'c Catalog) -> Result<Listing<'c>, String> {
         let (claim, state) = (self.claim, self.provider.state());
-        let mut requests = claim.requests.clone();
-        requests -= &overlaid_requests(claim);
         // Kaito says nothing of the capacity type, and does not expect to be evicted.
         let may_be_spot =
             !kaito::is_claim(&claim.meta) || claim.spec.requirements.iter().any(|own| *own.key == *keys::CAPACITY_TYPE);
-        let mut offers = allowed_offerings(catalog, claim);
-        offers.retain(|(listed, offering)| {
-            let mut labels = listed.labels.iter().chain(offering.labels.iter());
-            requests.fits_in(&listed.allocatable)
-                && (may_be_spot || offering.capacity_type != CapacityType::Spot)
-                && labels.all(|(key, value)| claim.meta.labels.get_name(key).is_none_or(|wanted| wanted == value))
-        });
+        let mut offers = suitable_offerings(catalog, claim);
+        offers.retain(|(_, offering)| may_be_spot || offering.capacity_type != CapacityType::Spot);
         let planned = planned_offering(catalog, claim);
         offers.sort_by_key(|(_, offering)| {
             let is_other = planned.is_none_or(|planned| !std::ptr::eq(planned.1, *offering));

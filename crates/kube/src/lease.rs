@@ -13,6 +13,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::cluster::{Failure, MERGE_PATCH, within};
 use crate::{Cluster, Error, Resource};
 
+/// A Tenon under this Lease serves only the claims that Karpenter ignores.
+pub const KAITO_ONLY_LEASE: &str = "tenon-kaito";
+
 const DURATION_SECONDS: u64 = 15;
 /// A leader that could not renew for this long stops, five seconds before another may start.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);

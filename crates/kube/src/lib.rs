@@ -29,7 +29,7 @@ pub use cloud::{CloudLink, Herald, ToCloud};
 pub use cluster::{Cluster, Failure};
 pub use error::Error;
 pub use instance_groups::InstanceGroups;
-pub use lease::Election;
+pub use lease::{Election, KAITO_ONLY_LEASE};
 pub use notice::LOG_DETAILS;
 pub use objects::Verb;
 pub use outbox::RateLimit;

@@ -3,6 +3,7 @@
 mod hash;
 mod https;
 mod mirror;
+mod offerings;
 mod overlay;
 mod status;
 
@@ -15,6 +16,7 @@ use tokio::time::timeout;
 pub use hash::{canonical, digest};
 pub use https::{describe, https_connector};
 pub use mirror::Mirror;
+pub use offerings::suitable_offerings;
 pub use overlay::{is_repriced, overlaid_requests};
 pub use status::{Problem, Verdict, conditions};
 

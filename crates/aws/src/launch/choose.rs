@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_api::ec2::{ACCELERATOR_COUNT, GPU_COUNT};
-use tenon_control::{Listing, allowed_offerings, planned_offering};
+use tenon_control::{Listing, planned_offering};
 use tenon_model::{CapacityType, Catalog, NodeClaim, keys};
+use tenon_provider::suitable_offerings;
 pub use tenon_provider::{is_repriced, overlaid_requests};
 
 use crate::placement::Placement;
@@ -23,16 +24,8 @@ pub fn choose<'a>(
     has_room: impl Fn(Listing) -> bool,
     asked: &BTreeMap<Placement, u64>,
 ) -> Vec<Listing<'a>> {
-    let mut requests = claim.requests.clone();
-    requests -= &overlaid_requests(claim);
-    let agrees = |(listed, offering): Listing| {
-        let mut own = listed.labels.iter().chain(offering.labels.iter());
-        own.all(|(key, value)| claim.meta.labels.get_name(key).is_none_or(|wanted| wanted == value))
-    };
-    let mut offers = allowed_offerings(catalog, claim);
-    offers.retain(|&offer| {
-        offer.1.available && requests.fits_in(&offer.0.allocatable) && agrees(offer) && has_room(offer)
-    });
+    let mut offers = suitable_offerings(catalog, claim);
+    offers.retain(|&offer| offer.1.available && has_room(offer));
 
     let planned = planned_offering(catalog, claim);
     let is_planned = |offer: &Listing| planned.is_some_and(|planned| std::ptr::eq(planned.1, offer.1));

@@ -6,12 +6,10 @@ use tenon_model::ObjectKey;
 use super::programs::{Program, Role};
 use super::{Doctor, items, key_of, seconds_since, text};
 use crate::resource::escape;
-use crate::{Error, Resource};
+use crate::{Error, KAITO_ONLY_LEASE, Resource};
 
 /// Four times a Lease's duration, which allows for clocks that differ.
 const STALE_SECONDS: i64 = 60;
-/// A Tenon under this Lease serves only the claims that Karpenter ignores.
-const KAITO_ONLY_LEASE: &str = "tenon-kaito";
 
 impl Doctor<'_> {
     /// The Lease that Tenon contends for.

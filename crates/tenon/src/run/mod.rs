@@ -82,7 +82,7 @@ async fn serve<F: Future<Output = ()> + Send + 'static>(
     provider: impl FnOnce(Cluster, CloudLink) -> F,
 ) -> Result<(), Failure> {
     let cluster = args.cluster.connect().await?;
-    let lease = if settings.kaito_only { "tenon-kaito" } else { "karpenter-leader-election" };
+    let lease = if settings.kaito_only { tenon_kube::KAITO_ONLY_LEASE } else { "karpenter-leader-election" };
     let (control, options) = (Control::new(settings), options(args, class, lease, &cluster));
     Ok(tenon_kube::run(cluster.clone(), control, options, |link| provider(cluster, link), termination()?).await?)
 }
