@@ -15,9 +15,11 @@ use tokio::time::{Instant, sleep};
 use crate::claims::ClaimWatch;
 use crate::cloud::FromCloud;
 use crate::decode::{Reader, SharedDecoder};
+use crate::metrics::Metrics;
+use crate::observers::Observers;
 use crate::outbox::{Lane, Outbox};
-use crate::probes::Status;
 use crate::watch::Watch;
+use crate::window::Look;
 use crate::write::{Writer, Written};
 use crate::{CloudLink, Cluster, Error, Options, Resource, ToCloud, fake_kubelet, notice};
 
@@ -40,7 +42,8 @@ pub(crate) struct Driver {
     control: Control,
     /// The last time given to the controllers, which never see it go back.
     now: Timestamp,
-    status: Arc<Status>,
+    observers: Observers,
+    looks: mpsc::Receiver<Look>,
     writer: Writer,
     outbox: Outbox<Request>,
     changes: mpsc::Receiver<Change>,
@@ -60,7 +63,8 @@ impl Driver {
         cluster: &Cluster,
         control: Control,
         options: &Options,
-        status: Arc<Status>,
+        observers: Observers,
+        looks: mpsc::Receiver<Look>,
         provider: impl FnOnce(CloudLink) -> F,
     ) -> Self {
         let mut services = JoinSet::new();
@@ -95,7 +99,8 @@ impl Driver {
         Self {
             control,
             now: Timestamp::now(),
-            status,
+            observers,
+            looks,
             writer: Writer { cluster: cluster.clone(), class: options.class, decoder },
             outbox: Outbox::new(options.rate_limit, Instant::now()),
             changes,
@@ -155,6 +160,7 @@ impl Driver {
         tokio::select! {
             _ = self.changes.recv_many(&mut changes, MAX_QUEUED_CHANGES) => {}
             Some(notice) = self.notices.recv() => self.announce(notice),
+            Some(look) = self.looks.recv() => look(&self.control),
             Some(message) = self.from_cloud.recv() => self.hear_cloud(message),
             Some(done) = self.requests.join_next() => done?.into_iter().for_each(|input| self.handle(input)),
             Some(solved) = self.solves.join_next() => self.handle(solved?),
@@ -224,17 +230,17 @@ impl Driver {
         while self.requests.len() < MAX_IN_FLIGHT
             && let Some(request) = self.outbox.pop(Instant::now())
         {
-            self.requests.spawn(send(self.writer.clone(), self.status.clone(), request));
+            self.requests.spawn(send(self.writer.clone(), self.observers.metrics.clone(), request));
         }
-        self.status.record_turn(self.control.is_synced());
+        self.observers.health.record_turn(self.control.is_synced());
     }
 
     fn solve(&mut self, op: OpId, problem: Box<Problem>, effort: Effort) {
-        let status = self.status.clone();
+        let metrics = self.observers.metrics.clone();
         self.solves.spawn_blocking(move || {
             let started = Instant::now();
             let plan = tenon_planner::plan(&problem, effort);
-            status.record_plan(started.elapsed());
+            metrics.record_plan(started.elapsed());
             Input::Done(op, Outcome::Solved(plan))
         });
     }
@@ -256,10 +262,10 @@ fn lane_of(write: &Write) -> Lane {
     }
 }
 
-async fn send(writer: Writer, status: Arc<Status>, request: Request) -> Option<Input> {
+async fn send(writer: Writer, metrics: Arc<Metrics>, request: Request) -> Option<Input> {
     let counted = async |write| {
         let written = writer.write(write).await;
-        status.record_write(&written);
+        metrics.record_write(&written);
         written
     };
     match request {

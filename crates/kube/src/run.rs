@@ -2,18 +2,16 @@
 
 use std::net::IpAddr;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use serde::de::IgnoredAny;
 use tenon_control::Control;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use crate::driver::Driver;
 use crate::lease::Lease;
-use crate::probes::{self, Status};
+use crate::observers::Observers;
 use crate::{CloudLink, Cluster, Election, Error, InstanceGroups, RateLimit, Resource};
 
 /// How long a CRD that was applied a moment ago may take to be served.
@@ -44,12 +42,8 @@ pub async fn run<F: Future<Output = ()> + Send + 'static>(
     provider: impl FnOnce(CloudLink) -> F,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let status = Arc::new(Status::default());
-    let mut servers = JoinSet::new();
-    let health = probes::listen(options.bind_address, options.health_port).await?;
-    servers.spawn(probes::serve(health, status.clone(), Status::health));
-    let metrics = probes::listen(options.bind_address, options.metrics_port).await?;
-    servers.spawn(probes::serve(metrics, status.clone(), Status::metrics));
+    let (observers, looks) = Observers::new();
+    let _servers = observers.open_ports(&options).await?;
 
     let mut stop = pin!(stop);
     let mut lease = options.election.as_ref().map(|election| Lease::new(cluster.clone(), election));
@@ -61,7 +55,7 @@ pub async fn run<F: Future<Output = ()> + Send + 'static>(
         }
         tracing::info!(server = cluster.server(), version = env!("CARGO_PKG_VERSION"), "connected");
         if let Some(lease) = &mut lease {
-            status.record_standby();
+            observers.health.record_standby();
             lease.acquire().await;
         }
         Ok::<(), Error>(())
@@ -71,7 +65,7 @@ pub async fn run<F: Future<Output = ()> + Send + 'static>(
         () = &mut stop => return Ok(()),
     }
 
-    let driving = Driver::start(&cluster, control, &options, status, provider).run(stop);
+    let driving = Driver::start(&cluster, control, &options, observers, looks, provider).run(stop);
     let Some(mut lease) = lease else { return driving.await };
     let driven = tokio::select! {
         // A deposed leader must not get one more turn.

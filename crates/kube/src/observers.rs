@@ -1,0 +1,37 @@
+//! What a replica shows of itself, and the ports that it shows it on.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::health::Health;
+use crate::metrics::{self, Metrics};
+use crate::serve::{listen, serve};
+use crate::window::{Look, Window};
+use crate::{Error, Options};
+
+#[derive(Clone)]
+pub(crate) struct Observers {
+    pub health: Arc<Health>,
+    pub metrics: Arc<Metrics>,
+    pub window: Window,
+}
+
+impl Observers {
+    /// The driver answers the looks.
+    pub fn new() -> (Self, mpsc::Receiver<Look>) {
+        let (window, looks) = Window::open();
+        (Self { health: Arc::default(), metrics: Arc::default(), window }, looks)
+    }
+
+    /// Dropping the result closes the ports.
+    pub async fn open_ports(&self, options: &Options) -> Result<JoinSet<()>, Error> {
+        let mut servers = JoinSet::new();
+        let (listener, health) = (listen(options.bind_address, options.health_port).await?, self.health.clone());
+        servers.spawn(serve(listener, move |request| std::future::ready(health.answer(request.uri.path()))));
+        let (listener, observers) = (listen(options.bind_address, options.metrics_port).await?, self.clone());
+        servers.spawn(serve(listener, move |request| metrics::answer(observers.clone(), request)));
+        Ok(servers)
+    }
+}
