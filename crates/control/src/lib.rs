@@ -25,6 +25,7 @@ mod pool;
 pub mod protocol;
 mod provision;
 mod settings;
+mod shadow;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,6 +42,7 @@ use outbox::{Outbox, Pending, Step};
 use protocol::{Effect, Input, OpId};
 pub use provision::{Listing, allowed_offerings, planned_offering};
 pub use settings::{Gates, Placement, RepairPolicy, Settings};
+pub use shadow::{Bill, Forecast, Purchases, ShadowFigures};
 
 /// Names the offering that a claim was planned as: `TYPE/ZONE/CAPACITY-TYPE`. A cloud breaks price ties in its favour.
 pub const PLANNED_OFFERING: &str = "tenon.dev/planned-offering";
@@ -71,6 +73,7 @@ pub struct Control {
     force_deleted: BTreeSet<Name>,
     collector: lifecycle::Collector,
     disruptor: disruption::Disruptor,
+    shadow: shadow::Shadow,
 }
 
 impl Control {
@@ -98,6 +101,7 @@ impl Control {
             force_deleted: BTreeSet::new(),
             collector: lifecycle::Collector::default(),
             disruptor: disruption::Disruptor::default(),
+            shadow: shadow::Shadow::default(),
         }
     }
 

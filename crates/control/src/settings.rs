@@ -58,6 +58,8 @@ pub struct Settings {
     pub kaito_only: bool,
     /// Serve Kaito's claims and pools even if they name another provider's class.
     pub kaito_any_class: bool,
+    /// Ask for no write and nothing of the cloud, and only report what would have been done.
+    pub shadow: bool,
     /// A batch of pending pods closes when none has joined for this long...
     pub batch_idle: SignedDuration,
     /// ...or this long after it opened.
@@ -84,6 +86,7 @@ impl Settings {
             class_kind: class_kind.into(),
             kaito_only: false,
             kaito_any_class: false,
+            shadow: false,
             batch_idle: SignedDuration::from_secs(1),
             batch_max: SignedDuration::from_secs(10),
             placement: Placement::default(),
