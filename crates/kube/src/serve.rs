@@ -60,7 +60,7 @@ pub(crate) async fn listen(ip: Option<IpAddr>, port: u16) -> Result<TcpListener,
 pub(crate) async fn serve<R, F>(listener: TcpListener, routes: R)
 where
     R: Fn(Parts) -> F + Clone + Send + Sync + 'static,
-    F: Future<Output = Response> + Send,
+    F: Future<Output = Response> + Send + 'static,
 {
     let mut connections = JoinSet::new();
     loop {
