@@ -95,7 +95,8 @@ class Cluster:
         return process
 
     def _start(self) -> None:
-        self._start_api_server(self._start_etcd())
+        self.etcd = self._start_etcd()
+        self._start_api_server(self.etcd)
         self._write_kubeconfig()
         if not wait_until(self._ready, timeout=120):
             raise RuntimeError(f"kube-apiserver did not become ready; see {self.dir}/apiserver.log")
@@ -120,6 +121,7 @@ class Cluster:
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
             "--unsafe-no-fsync",
+            f"--quota-backend-bytes={8 << 30}",
         ]
         self.spawn("etcd", ["etcd", *flags])
         return client
