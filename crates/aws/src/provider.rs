@@ -32,7 +32,8 @@ pub(crate) struct Provider {
 }
 
 /// Serves the controllers at the other end of `link` until they stop.
-pub async fn serve(aws: Client, cluster: Cluster, settings: Settings, mut link: CloudLink) {
+pub async fn serve(mut aws: Client, cluster: Cluster, settings: Settings, mut link: CloudLink) {
+    aws.fence = cluster.fence().clone();
     let (wake_audit, wake_catalog, wake_classes, making_template, state) = Default::default();
     let herald = link.herald();
     let provider = Arc::new(Provider {

@@ -49,7 +49,8 @@ pub(crate) struct Provider {
 }
 
 /// Serves the controllers at the other end of `link` until they stop.
-pub async fn serve(client: Client, aks: AksCluster, cluster: Cluster, settings: Settings, mut link: CloudLink) {
+pub async fn serve(mut client: Client, aks: AksCluster, cluster: Cluster, settings: Settings, mut link: CloudLink) {
+    client.fence = cluster.fence().clone();
     let (herald, state) = (link.herald(), State { aks, ..State::default() }.into());
     let provider = Arc::new(Provider { client, cluster, settings, herald, wake_classes: Notify::new(), state });
     let (mut loops, mut requests) = (JoinSet::new(), JoinSet::new());

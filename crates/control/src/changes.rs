@@ -45,11 +45,16 @@ impl Control {
             Change::ListDone(kind) => {
                 let deltas = store.finish_list(kind);
                 self.take_in(deltas);
-                if self.cluster.store.is_current() {
-                    self.agenda.unpark_all();
-                    self.start();
-                }
+                self.resume();
             }
+        }
+    }
+
+    /// Takes up the work that waited for the lists, if they have all ended.
+    pub(crate) fn resume(&mut self) {
+        if self.cluster.store.is_current() && !self.standing_by {
+            self.agenda.unpark_all();
+            self.start();
         }
     }
 

@@ -51,8 +51,9 @@ pub struct Control {
     settings: Settings,
     kinds: Vec<Kind>,
     now: Timestamp,
-    /// Every kind has been listed once.
+    /// Every kind has been listed once, and work has begun.
     synced: bool,
+    standing_by: bool,
     stopping: bool,
     cluster: Cluster,
     agenda: Agenda,
@@ -85,6 +86,7 @@ impl Control {
             settings,
             now: Timestamp::UNIX_EPOCH,
             synced: false,
+            standing_by: false,
             stopping: false,
             agenda: Agenda::default(),
             task: Task::Provision,
@@ -108,6 +110,21 @@ impl Control {
     /// Nothing happens until each of these has been listed.
     pub fn watched_kinds(&self) -> &[Kind] {
         &self.kinds
+    }
+
+    /// From the start until [`Control::lead`], holds the objects and does nothing else: no work is queued.
+    pub fn stand_by(&mut self) {
+        self.standing_by = true;
+    }
+
+    /// Begins as after a restart, as soon as no list is under way.
+    pub fn lead(&mut self) {
+        self.standing_by = false;
+        self.resume();
+    }
+
+    pub fn is_standing_by(&self) -> bool {
+        self.standing_by
     }
 
     /// Only takes note. The work is done in [`Control::poll_effect`], once for any number of inputs.
@@ -146,7 +163,7 @@ impl Control {
     }
 
     pub fn is_synced(&self) -> bool {
-        self.synced
+        self.synced || self.cluster.store.is_current()
     }
 
     /// Whether [`Input::Shutdown`] has run its course. It cannot while the API server is out of reach.

@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 use crate::claims::Routes;
 use crate::error::describe;
 use crate::resource::escape;
-use crate::{Error, Resource};
+use crate::{Error, Fence, Resource};
 
 /// A little over the minute after which the API server gives up by itself.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
@@ -37,6 +37,7 @@ pub struct Cluster {
     server: String,
     root_certificates: Arc<[Vec<u8>]>,
     pub(crate) routes: Arc<Mutex<Routes>>,
+    fence: Fence,
 }
 
 /// A request that did not succeed.
@@ -106,7 +107,7 @@ impl Cluster {
         let server = config.cluster_url.to_string();
         let root_certificates = config.root_cert.clone().unwrap_or_default().into();
         let client = Client::try_from(config).map_err(|error| Error::Configuration(describe(&error)))?;
-        let cluster = Self { client, server, root_certificates, routes: Arc::default() };
+        let cluster = Self { client, server, root_certificates, routes: Arc::default(), fence: Fence::default() };
         let server = cluster.server.clone();
         match within(CONNECT_TIMEOUT, cluster.get::<Value>("/version")).await {
             Ok(_) => Ok(cluster),
@@ -117,6 +118,16 @@ impl Cluster {
 
     pub(crate) fn server(&self) -> &str {
         &self.server
+    }
+
+    /// What every write through this connection passes. A provider puts its calls to the cloud behind it too.
+    pub fn fence(&self) -> &Fence {
+        &self.fence
+    }
+
+    /// The same connection, for the writes that decide who leads.
+    pub(crate) fn unfenced(&self) -> Self {
+        Self { fence: Fence::default(), ..self.clone() }
     }
 
     /// The authorities that the server's certificate is checked against, in DER. Empty for the system's own.
@@ -168,9 +179,11 @@ impl Cluster {
     }
 
     async fn send(&self, method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Result<String, Failure> {
+        let is_read = method == Method::GET;
         let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
         let request = request.body(body).map_err(Failure::no_reply)?;
-        within(REQUEST_TIMEOUT, async { Ok(self.client.request_text(request).await?) }).await
+        let exchange = within(REQUEST_TIMEOUT, async { Ok(self.client.request_text(request).await?) });
+        if is_read { exchange.await } else { self.fence.guard(exchange).await }
     }
 }
 

@@ -12,16 +12,15 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use crate::claims::ClaimWatch;
 use crate::cloud::FromCloud;
-use crate::decode::{Reader, SharedDecoder};
+use crate::decode::SharedDecoder;
 use crate::metrics::Metrics;
 use crate::observers::Observers;
 use crate::outbox::{Lane, Outbox};
-use crate::watch::Watch;
+use crate::watches::Watches;
 use crate::window::Look;
 use crate::write::{Writer, Written};
-use crate::{CloudLink, Cluster, Error, Options, Resource, ToCloud, fake_kubelet, notice};
+use crate::{CloudLink, Cluster, Error, Options, ToCloud, fake_kubelet, notice};
 
 /// Each request in flight holds a connection.
 const MAX_IN_FLIGHT: usize = 24;
@@ -31,6 +30,18 @@ const MAX_QUEUED_EVENTS: usize = 1000;
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// Well inside the 30 seconds that a pod gets by default.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
+
+/// What the provider is shown, and what tells of the machines that a leader has bought or is removing.
+const FLEET_KINDS: [Kind; 4] = [Kind::NodeClass, Kind::NodePool, Kind::NodeClaim, Kind::Node];
+const KUBELET_KINDS: [Kind; 2] = [Kind::Node, Kind::Pod];
+
+/// How a leader ended its work.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Ending {
+    Tidy,
+    /// Writes that it sent may yet take effect.
+    Unfinished,
+}
 
 enum Request {
     Control(OpId, Write),
@@ -46,6 +57,7 @@ pub(crate) struct Driver {
     looks: mpsc::Receiver<Look>,
     writer: Writer,
     outbox: Outbox<Request>,
+    watches: Watches,
     changes: mpsc::Receiver<Change>,
     notices: mpsc::Receiver<Notice>,
     to_cloud: mpsc::UnboundedSender<ToCloud>,
@@ -53,49 +65,31 @@ pub(crate) struct Driver {
     to_kubelet: Option<mpsc::UnboundedSender<Change>>,
     requests: JoinSet<Option<Input>>,
     solves: JoinSet<Input>,
-    /// The watches, the provider and the fake kubelet. None of them ever ends.
+    /// What only a leader runs, such as the provider. None of them ever ends.
     services: JoinSet<()>,
 }
 
 impl Driver {
-    /// Starts the watches and the provider. Dropping the driver ends them, and every request in flight.
-    pub fn start<F: Future<Output = ()> + Send + 'static>(
+    /// A standby that watches nothing yet. Dropping the driver ends all that it started, and every request in flight.
+    pub fn new(
         cluster: &Cluster,
-        control: Control,
+        mut control: Control,
         options: &Options,
         observers: Observers,
         looks: mpsc::Receiver<Look>,
-        provider: impl FnOnce(CloudLink) -> F,
     ) -> Self {
-        let mut services = JoinSet::new();
+        control.stand_by();
         let decoder = SharedDecoder::default();
         let (sender, changes) = mpsc::channel(MAX_QUEUED_CHANGES);
         let (complain, notices) = mpsc::channel(MAX_QUEUED_EVENTS);
-        for &kind in control.watched_kinds() {
-            let watch = |resource| {
-                let reader = Reader::new(kind, decoder.clone());
-                let (cluster, changes, notices) = (cluster.clone(), sender.clone(), complain.clone());
-                Watch { cluster, kind, resource, reader, changes, notices }
-            };
-            let own = watch(Resource::of(kind, options.class));
-            match kind {
-                Kind::NodeClaim => {
-                    services.spawn(ClaimWatch { node_claims: own, machines: watch(Resource::MACHINE) }.run())
-                }
-                _ => services.spawn(own.run()),
-            };
-        }
-        let (to_cloud, incoming) = mpsc::unbounded_channel();
-        let (outgoing, from_cloud) = mpsc::unbounded_channel();
-        services.spawn(provider(CloudLink { incoming, outgoing }));
-        if let Some(groups) = options.instance_groups.clone() {
-            services.spawn(groups.keep_in_step(cluster.clone()));
-        }
-        let to_kubelet = options.fake_kubelet.then(|| {
-            let (sender, changes) = mpsc::unbounded_channel();
-            services.spawn(fake_kubelet::run(cluster.clone(), changes));
-            sender
-        });
+        let watches = Watches {
+            cluster: cluster.clone(),
+            class: options.class,
+            decoder: decoder.clone(),
+            changes: sender,
+            notices: complain,
+            running: Vec::new(),
+        };
         Self {
             control,
             now: Timestamp::now(),
@@ -103,32 +97,92 @@ impl Driver {
             looks,
             writer: Writer { cluster: cluster.clone(), class: options.class, decoder },
             outbox: Outbox::new(options.rate_limit, Instant::now()),
+            watches,
             changes,
             notices,
-            to_cloud,
-            from_cloud,
-            to_kubelet,
+            // With their other ends gone, nothing piles up for a provider that has not started.
+            to_cloud: mpsc::unbounded_channel().0,
+            from_cloud: mpsc::unbounded_channel().1,
+            to_kubelet: None,
             requests: JoinSet::new(),
             solves: JoinSet::new(),
-            services,
+            services: JoinSet::new(),
+        }
+    }
+
+    /// Starts the watches that are not running.
+    pub fn watch(&mut self) {
+        for &kind in self.control.watched_kinds() {
+            if !self.watches.is_running(kind) {
+                self.watches.start(kind);
+            }
+        }
+    }
+
+    /// Turns until `end` completes.
+    pub async fn turn_until<T>(&mut self, end: impl Future<Output = T>) -> Result<T, Error> {
+        let mut end = pin!(end);
+        loop {
+            tokio::select! {
+                biased;
+                ended = &mut end => return Ok(ended),
+                turned = self.turn() => turned?,
+            }
+        }
+    }
+
+    /// Starts the provider, and lets the controllers act once they have listed the fleet anew.
+    ///
+    /// A standby's watches may lag behind the last leader's writes, and a claim that it has not seen would be bought
+    /// again. A list holds every write that came before it.
+    pub async fn lead<F: Future<Output = ()> + Send + 'static>(
+        &mut self,
+        options: &Options,
+        provider: impl FnOnce(CloudLink) -> F,
+    ) {
+        let is_relisted =
+            |kind: &Kind| FLEET_KINDS.contains(kind) || (options.fake_kubelet && KUBELET_KINDS.contains(kind));
+        let relisted: Vec<Kind> = self.control.watched_kinds().iter().copied().filter(is_relisted).collect();
+        for &kind in &relisted {
+            self.watches.stop(kind).await;
+        }
+        // The end of an earlier list, still in the queue, must not pass for that of the new one.
+        for _ in 0..MAX_QUEUED_CHANGES {
+            let Ok(change) = self.changes.try_recv() else { break };
+            self.observe(change);
+        }
+        relisted.into_iter().for_each(|kind| self.observe(Change::ListStarted(kind)));
+        self.control.lead();
+        self.observers.health.record_leadership();
+        self.watch();
+
+        let cluster = &self.writer.cluster;
+        let (to_cloud, incoming) = mpsc::unbounded_channel();
+        let (outgoing, from_cloud) = mpsc::unbounded_channel();
+        (self.to_cloud, self.from_cloud) = (to_cloud, from_cloud);
+        self.services.spawn(provider(CloudLink { incoming, outgoing }));
+        if let Some(groups) = options.instance_groups.clone() {
+            self.services.spawn(groups.keep_in_step(cluster.clone()));
+        }
+        if options.fake_kubelet {
+            let (sender, changes) = mpsc::unbounded_channel();
+            self.services.spawn(fake_kubelet::run(cluster.clone(), changes));
+            self.to_kubelet = Some(sender);
         }
     }
 
     /// Runs until `stop` completes and the controllers have tidied up.
-    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let mut stop = pin!(stop);
-        loop {
-            tokio::select! {
-                turned = self.turn() => turned?,
-                () = &mut stop => break,
-            }
-        }
+    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<Ending, Error> {
+        self.turn_until(stop).await?;
         tracing::info!("shutting down");
         self.handle(Input::Shutdown);
-        tokio::time::timeout(SHUTDOWN_LIMIT, self.wind_down()).await.unwrap_or_else(|_| {
-            tracing::warn!("gave up on the last writes; the next start will finish them");
-            Ok(())
-        })
+        match tokio::time::timeout(SHUTDOWN_LIMIT, self.wind_down()).await {
+            Ok(wound_down) => wound_down.map(|()| Ending::Tidy),
+            Err(_) => {
+                tracing::warn!("gave up on the last writes; the next leader will finish them");
+                Ok(Ending::Unfinished)
+            }
+        }
     }
 
     async fn wind_down(&mut self) -> Result<(), Error> {
@@ -166,7 +220,11 @@ impl Driver {
             Some(solved) = self.solves.join_next() => self.handle(solved?),
             Some(ended) = self.services.join_next() => {
                 ended?;
-                return Err(Error::Task("a watch or the provider ended".into()));
+                return Err(Error::Task("the provider ended".into()));
+            }
+            Some(ended) = self.watches.ended() => {
+                ended?;
+                return Err(Error::Task("a watch ended".into()));
             }
             () = idle => {}
         }
@@ -192,16 +250,16 @@ impl Driver {
         self.control.handle(self.now, input);
     }
 
-    /// A service that no longer listens has ended, which `receive` reports.
+    /// A service that does not listen has yet to start, or has ended, which `receive` reports.
     fn observe(&mut self, change: Change) {
         let kind = match &change {
             Change::ListStarted(kind) | Change::ListDone(kind) => *kind,
             Change::Applied(object) | Change::Deleted(object) => object.kind(),
         };
-        if matches!(kind, Kind::NodeClass | Kind::NodePool | Kind::NodeClaim | Kind::Node) {
+        if FLEET_KINDS.contains(&kind) {
             let _ = self.to_cloud.send(ToCloud::Watch(change.clone()));
         }
-        if let (Some(kubelet), Kind::Node | Kind::Pod) = (&self.to_kubelet, kind) {
+        if let Some(kubelet) = self.to_kubelet.as_ref().filter(|_| KUBELET_KINDS.contains(&kind)) {
             let _ = kubelet.send(change.clone());
         }
         self.handle(Input::Watch(change));
@@ -248,7 +306,7 @@ impl Driver {
     fn announce(&mut self, notice: Notice) {
         notice::log(&notice, self.writer.class);
         let events = self.outbox.lane(Lane::Events);
-        if notice.event.is_some() && events.len() < MAX_QUEUED_EVENTS {
+        if notice.event.is_some() && !self.control.is_standing_by() && events.len() < MAX_QUEUED_EVENTS {
             events.push_back(Request::Event(notice));
         }
     }

@@ -4,6 +4,7 @@
 //! expired once it has gone unchanged for its duration by this machine's clock.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -11,7 +12,8 @@ use tenon_model::{ObjectKey, Timestamp};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::cluster::{Failure, MERGE_PATCH, within};
-use crate::{Cluster, Error, Resource};
+use crate::health::Health;
+use crate::{Cluster, Error, Fence, Resource};
 
 /// A Tenon under this Lease serves only the claims that Karpenter ignores.
 pub const KAITO_ONLY_LEASE: &str = "tenon-kaito";
@@ -29,8 +31,11 @@ pub struct Election {
     pub name: String,
 }
 
+#[derive(Clone)]
 pub(crate) struct Lease {
     cluster: Cluster,
+    /// Open only while the Lease is known to be held.
+    fence: Fence,
     key: ObjectKey,
     identity: String,
     /// The spec as last read, and when it first read so.
@@ -40,11 +45,13 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    pub fn new(cluster: Cluster, election: &Election) -> Self {
+    pub fn new(cluster: &Cluster, election: &Election) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "tenon".into());
         let identity = format!("{host}_{:016x}", RandomState::new().hash_one(std::process::id()));
         let key = ObjectKey::new(&*election.namespace, &*election.name);
-        Self { cluster, key, identity, observed: (Value::Null, Instant::now()), renewed: Instant::now() }
+        let (cluster, fence) = (cluster.unfenced(), cluster.fence().clone());
+        fence.close();
+        Self { cluster, fence, key, identity, observed: (Value::Null, Instant::now()), renewed: Instant::now() }
     }
 
     pub async fn acquire(&mut self) {
@@ -52,18 +59,22 @@ impl Lease {
         while !self.attempt().await.unwrap_or(false) {
             sleep(RETRY_PERIOD).await;
         }
+        self.fence.open_until(self.renewed + RENEW_DEADLINE);
         tracing::info!(lease = %self.key, "became leader");
     }
 
-    /// Renews for as long as it can.
-    pub async fn hold(&mut self) -> Error {
+    /// Renews for as long as it can, and as long as the control loop turns: a stuck leader must make way.
+    pub async fn hold(mut self, health: Arc<Health>) -> Error {
+        let fence = self.fence.clone();
         loop {
             let deadline = self.renewed + RENEW_DEADLINE;
             let renewal = async {
                 sleep(RETRY_PERIOD).await;
-                self.attempt().await
+                if health.is_stuck() { Some(false) } else { self.attempt().await }
             };
-            if let Err(_) | Ok(Some(false)) = timeout_at(deadline, renewal).await {
+            let is_lost = matches!(timeout_at(deadline, fence.guard(renewal)).await, Err(_) | Ok(Some(false)));
+            if is_lost || !fence.extend(self.renewed + RENEW_DEADLINE) {
+                fence.close();
                 return Error::LostLeadership(self.key.to_string());
             }
         }
@@ -71,6 +82,7 @@ impl Lease {
 
     /// Lets a standby take over at once. Failing that, the Lease expires.
     pub async fn release(&self) {
+        self.fence.close();
         let release = async {
             let lease: Value = self.cluster.get(&Resource::LEASE.object(&self.key)).await?;
             if lease["spec"]["holderIdentity"] == self.identity {

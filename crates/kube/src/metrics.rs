@@ -19,7 +19,7 @@ pub(crate) async fn answer(observers: Observers, request: Parts) -> Response {
         return not_found();
     }
     let leading = observers.health.is_leading();
-    let synced = leading && observers.window.look(Control::is_synced).await == Some(true);
+    let synced = observers.window.look(Control::is_synced).await == Some(true);
     let text = observers.metrics.figures().exposition(leading, synced);
     respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", whole(text))
 }

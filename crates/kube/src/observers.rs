@@ -25,11 +25,11 @@ impl Observers {
         (Self { health: Arc::default(), metrics: Arc::default(), window }, looks)
     }
 
-    /// Dropping the result closes the ports.
+    /// Dropping the result closes the ports, but for that of the probes.
     pub async fn open_ports(&self, options: &Options) -> Result<JoinSet<()>, Error> {
         let mut servers = JoinSet::new();
-        let (listener, health) = (listen(options.bind_address, options.health_port).await?, self.health.clone());
-        servers.spawn(serve(listener, move |request| std::future::ready(health.answer(request.uri.path()))));
+        let listener = listen(options.bind_address, options.health_port).await?;
+        self.health.clone().serve_probes(listener).map_err(|error| Error::Task(format!("the probes: {error}")))?;
         let (listener, observers) = (listen(options.bind_address, options.metrics_port).await?, self.clone());
         servers.spawn(serve(listener, move |request| metrics::answer(observers.clone(), request)));
         Ok(servers)

@@ -7,9 +7,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde::de::IgnoredAny;
 use tenon_control::Control;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use crate::driver::Driver;
+use crate::driver::{Driver, Ending};
 use crate::lease::Lease;
 use crate::observers::Observers;
 use crate::{CloudLink, Cluster, Election, Error, InstanceGroups, RateLimit, Resource};
@@ -25,6 +26,8 @@ pub struct Options {
     pub rate_limit: RateLimit,
     /// `None` acts at once, without an election.
     pub election: Option<Election>,
+    /// Read the cluster while waiting for the Lease.
+    pub warm_standby: bool,
     /// `None` listens on every address.
     pub bind_address: Option<IpAddr>,
     pub health_port: u16,
@@ -46,35 +49,61 @@ pub async fn run<F: Future<Output = ()> + Send + 'static>(
     let _servers = observers.open_ports(&options).await?;
 
     let mut stop = pin!(stop);
-    let mut lease = options.election.as_ref().map(|election| Lease::new(cluster.clone(), election));
-    let lead = async {
-        let check = |&kind| check_access(&cluster, Resource::of(kind, options.class), Resource::is_optional(kind));
-        join_all(control.watched_kinds().iter().map(check)).await.into_iter().collect::<Result<(), _>>()?;
-        if let Some(groups) = &options.instance_groups {
-            groups.check_access(&cluster).await?;
-        }
-        tracing::info!(server = cluster.server(), version = env!("CARGO_PKG_VERSION"), "connected");
-        if let Some(lease) = &mut lease {
-            observers.health.record_standby();
-            lease.acquire().await;
-        }
-        Ok::<(), Error>(())
-    };
     tokio::select! {
-        led = lead => led?,
+        checked = check_cluster(&cluster, &control, &options) => checked?,
         () = &mut stop => return Ok(()),
     }
+    tracing::info!(server = cluster.server(), version = env!("CARGO_PKG_VERSION"), "connected");
 
-    let driving = Driver::start(&cluster, control, &options, observers, looks, provider).run(stop);
-    let Some(mut lease) = lease else { return driving.await };
-    let driven = tokio::select! {
-        // A deposed leader must not get one more turn.
-        biased;
-        lost = lease.hold() => return Err(lost),
-        driven = driving => driven,
+    let health = observers.health.clone();
+    let mut driver = Driver::new(&cluster, control, &options, observers, looks);
+    let Some(election) = &options.election else {
+        driver.lead(&options, provider).await;
+        return driver.run(stop).await.map(drop);
     };
-    lease.release().await;
-    driven
+
+    let mut lease = Lease::new(&cluster, election);
+    if options.warm_standby {
+        driver.watch();
+    } else {
+        health.record_cold_standby();
+    }
+    tokio::select! {
+        acquired = driver.turn_until(lease.acquire()) => acquired?,
+        () = &mut stop => {
+            // Its last bid may have won.
+            lease.release().await;
+            return Ok(());
+        }
+    }
+
+    // On another thread, so that one long turn of the controllers does not cost the Lease.
+    let mut renewals = JoinSet::new();
+    renewals.spawn(lease.clone().hold(health));
+    let leading = async {
+        driver.lead(&options, provider).await;
+        driver.run(stop).await
+    };
+    let ending = tokio::select! {
+        biased;
+        Some(lost) = renewals.join_next() => return Err(lost?),
+        ending = leading => ending?,
+    };
+    renewals.shutdown().await;
+    // Otherwise the Lease is left to expire, which gives writes in flight the time to land before the next leader lists.
+    if ending == Ending::Tidy {
+        lease.release().await;
+    }
+    Ok(())
+}
+
+async fn check_cluster(cluster: &Cluster, control: &Control, options: &Options) -> Result<(), Error> {
+    let check = |&kind| check_access(cluster, Resource::of(kind, options.class), Resource::is_optional(kind));
+    join_all(control.watched_kinds().iter().map(check)).await.into_iter().collect::<Result<(), _>>()?;
+    if let Some(groups) = &options.instance_groups {
+        groups.check_access(cluster).await?;
+    }
+    Ok(())
 }
 
 /// Fails at the start for what no retry would mend: a missing CRD or permission.

@@ -17,6 +17,7 @@ use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_smithy_types::body::SdkBody;
 use aws_smithy_types::byte_stream::ByteStream;
 use serde_json::Value as Json;
+use tenon_kube::Fence;
 use tenon_provider::{describe, https_connector};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
@@ -112,6 +113,7 @@ pub struct Client {
     connector: SharedHttpConnector,
     credentials: Mutex<Option<Credentials>>,
     pace: Pace,
+    pub(crate) fence: Fence,
 }
 
 impl Client {
@@ -134,6 +136,7 @@ impl Client {
             connector,
             credentials: None.into(),
             pace: Pace::default(),
+            fence: Fence::default(),
         };
         client.credentials("connect").await?;
         Ok(client)
@@ -189,7 +192,7 @@ impl Client {
                 sleep(self.pace.take(action, Instant::now())).await;
             }
             let timed_out = |_| Err(Error::local(action, "Timeout", "AWS did not answer in time"));
-            let error = match timeout(REQUEST_TIMEOUT, self.send(service, action, parameters))
+            let error = match timeout(REQUEST_TIMEOUT, self.fence.guard(self.send(service, action, parameters)))
                 .await
                 .unwrap_or_else(timed_out)
             {

@@ -12,6 +12,7 @@ use azure_core::http::{ClientOptions, Transport, Url};
 use azure_identity::{ClientAssertionCredentialOptions, WorkloadIdentityCredential, WorkloadIdentityCredentialOptions};
 use http::{Method, header};
 use serde_json::Value as Json;
+use tenon_kube::Fence;
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub use error::Error;
@@ -50,6 +51,7 @@ pub struct Client {
     subscription: String,
     /// Resource Manager throttles the identity as a whole, so one refusal holds back every call.
     throttled_until: Mutex<Instant>,
+    pub(crate) fence: Fence,
 }
 
 impl Client {
@@ -67,7 +69,8 @@ impl Client {
         let options = WorkloadIdentityCredentialOptions { credential_options, ..Default::default() };
         let credential = WorkloadIdentityCredential::new(Some(options)).map_err(no_credentials)?;
         let (subscription, throttled_until) = (subscription.into(), Instant::now().into());
-        let client = Self { https, credential, manager, prices, subscription, throttled_until };
+        let client =
+            Self { https, credential, manager, prices, subscription, throttled_until, fence: Fence::default() };
         client.authorization().await?;
         Ok(client)
     }
@@ -165,7 +168,7 @@ impl Client {
                 sleep_until(until).await;
                 request = request.header(header::AUTHORIZATION, self.authorization().await?);
             }
-            let (outcome, retry_after) = self.send(request, body).await;
+            let (outcome, retry_after) = self.fence.guard(self.send(request, body)).await;
             let error = match outcome {
                 Err(error) if error.is_transient() => error,
                 outcome => return outcome,

@@ -64,6 +64,9 @@ pub struct Args {
     /// Act at once, without holding the Lease
     #[arg(long, env, help_heading = KARPENTER)]
     pub disable_leader_election: bool,
+    /// Read nothing while standing by. Unlike in Karpenter, this is off by default
+    #[arg(long, env, help_heading = KARPENTER)]
+    pub disable_controller_warmup: bool,
     /// The Lease to contend for [default: karpenter-leader-election, or with --kaito-only, tenon-kaito]
     #[arg(long, env, value_name = "NAME", help_heading = KARPENTER)]
     pub leader_election_name: Option<String>,
@@ -87,8 +90,6 @@ pub struct Args {
     cpu_requests: Option<i64>,
     #[arg(long, env, help_heading = INERT)]
     disable_cluster_state_observability: bool,
-    #[arg(long, env, default_value = "true", help_heading = INERT)]
-    disable_controller_warmup: bool,
     #[arg(long, env, help_heading = INERT)]
     enable_profiling: bool,
     #[arg(long, env, default_value = "true", help_heading = INERT)]
@@ -136,7 +137,6 @@ impl Args {
         let flags = [
             (self.cpu_requests.is_some(), "cpu-requests", "Tenon's concurrency is fixed"),
             (self.disable_cluster_state_observability, "disable-cluster-state-observability", "there is none to drop"),
-            (!self.disable_controller_warmup, "disable-controller-warmup", "a standby watches nothing"),
             (self.enable_profiling, "enable-profiling", "Tenon has no profiling endpoint"),
             (!self.ignore_dra_requests, "ignore-dra-requests", "pods with DRA claims are reported as unsupported"),
             (self.karpenter_service.is_some(), "karpenter-service", "Tenon has no webhook"),

@@ -110,6 +110,7 @@ fn options(args: &Args, class: Resource, default_lease: &str, cluster: &Cluster)
         class,
         rate_limit: RateLimit { per_second: args.kube_client_qps.get(), burst: args.kube_client_burst.get() },
         election: (!args.disable_leader_election).then_some(election),
+        warm_standby: !args.disable_controller_warmup,
         bind_address: args.bind_address,
         health_port: args.health_probe_port,
         metrics_port: args.metrics_port,
