@@ -13,7 +13,7 @@ use crate::client::Result;
 use crate::provider::Provider;
 
 /// On a claim: its machine or agent pool.
-const RESOURCE: &str = "tenon.dev/azure-resource-id";
+pub const RESOURCE_ANNOTATION: &str = "tenon.dev/azure-resource-id";
 
 impl Provider {
     pub fn owns(&self, vm: &Vm) -> bool {
@@ -22,7 +22,7 @@ impl Provider {
 
     /// `None` if the claim was launched by another provisioner, in another mode or for another cluster.
     pub fn name_of(&self, claim: &NodeClaim) -> Option<String> {
-        match claim.meta.annotations.get(RESOURCE) {
+        match claim.meta.annotations.get(RESOURCE_ANNOTATION) {
             Some(resource_id) => self.backend().name_in(resource_id),
             None => claim.status.provider_id.is_none().then(|| self.backend().name_for(claim)),
         }
@@ -82,7 +82,7 @@ impl Provider {
                 vm.zone.as_deref(),
                 vm.capacity_type(),
             )),
-            annotations: Labels::from_iter([(RESOURCE, vm.resource_id.as_str())]),
+            annotations: Labels::from_iter([(RESOURCE_ANNOTATION, vm.resource_id.as_str())]),
             capacity: listed.capacity,
             allocatable: listed.allocatable,
         }

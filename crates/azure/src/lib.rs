@@ -18,6 +18,7 @@ mod settings;
 mod shortage;
 
 pub use client::{Client, Endpoints, Error};
+pub use instances::RESOURCE_ANNOTATION;
 pub use market::{AksCluster, live_catalog};
 pub use provider::serve;
 pub use settings::{ProvisionMode, Settings};

@@ -60,6 +60,8 @@ pub struct Settings {
     pub kaito_any_class: bool,
     /// Ask for no write and nothing of the cloud, and only report what would have been done.
     pub shadow: bool,
+    /// For a provider that can manage only the instances that it launched: the annotation that it gives their claims.
+    pub launch_mark: Option<&'static str>,
     /// A batch of pending pods closes when none has joined for this long...
     pub batch_idle: SignedDuration,
     /// ...or this long after it opened.
@@ -86,6 +88,7 @@ impl Settings {
             class_kind: class_kind.into(),
             kaito_only: false,
             kaito_any_class: false,
+            launch_mark: None,
             shadow: false,
             batch_idle: SignedDuration::from_secs(1),
             batch_max: SignedDuration::from_secs(10),
@@ -120,12 +123,19 @@ impl Settings {
     pub(crate) fn serves(&self, claim: &NodeClaim) -> bool {
         let NodeClaim { meta, spec, status, .. } = claim;
         if self.is_own(&spec.class) {
-            return !self.kaito_only;
+            // Whoever deletes a foreign claim wants its node drained.
+            return !self.kaito_only && (!self.is_foreign(claim) || meta.is_deleting());
         }
         // The class does not tell whose it is, so it is the first provisioner's to take it.
         let is_untaken =
             !has_finalizer(meta) && status.provider_id.is_none() && !meta.labels.contains(kaito::SERVED_BY);
         self.has_taken(&meta.labels) || (is_untaken && kaito::is_claim(meta) && self.takes_from_kaito(&spec.class))
+    }
+
+    /// Whether the claim is of the provider's class, but has an instance that the provider could not terminate.
+    pub(crate) fn is_foreign(&self, claim: &NodeClaim) -> bool {
+        let is_unmarked = self.launch_mark.is_some_and(|mark| !claim.meta.annotations.contains(mark));
+        is_unmarked && claim.status.provider_id.is_some() && self.is_own(&claim.spec.class)
     }
 
     pub(crate) fn serves_pool(&self, pool: &NodePool) -> bool {

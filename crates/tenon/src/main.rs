@@ -13,6 +13,7 @@ mod convert;
 mod doctor;
 mod explain;
 mod failure;
+mod hand_back;
 mod input;
 #[cfg(feature = "aws")]
 mod migrate;
@@ -56,6 +57,8 @@ enum Command {
     Migrate(migrate::Args),
     /// Autoscale a live cluster
     Run(Box<run::Args>),
+    /// Clear the taints that a Tenon which was killed has left, before or after Karpenter takes the cluster back
+    HandBack(hand_back::Args),
     /// Check that a live cluster is fit for Tenon and Kaito. Changes nothing
     Doctor(doctor::Args),
     /// Print the CustomResourceDefinitions that `run` needs
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
         Command::Convert(args) => convert::run(&args),
         #[cfg(feature = "aws")]
         Command::Migrate(args) => migrate::run(&args),
+        Command::HandBack(args) => hand_back::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Crds { legacy: true } => output::print_text(&tenon_api::crds::with_legacy().join("---\n")),

@@ -107,6 +107,7 @@ impl Control {
         };
         if !self.settings.serves(&claim) {
             self.explain_passing_over(&claim);
+            self.explain_foreign(&claim);
             return Ok(());
         }
         if self.stopping {
@@ -132,6 +133,15 @@ impl Control {
         self.record_seats(&claim, is_open || self.disruptor.holds(name))?;
         self.offer_tolerations(&claim);
         self.assess(&claim)
+    }
+
+    fn explain_foreign(&mut self, claim: &NodeClaim) {
+        if self.settings.is_foreign(claim) && !self.settings.kaito_only {
+            let message = "Tenon cannot manage an instance that another controller launched, and will not consolidate, \
+                           drift, expire or collect it; to replace it, delete the NodeClaim and then the instance";
+            let notice = Notice::new(Severity::Warning, message).about(Kind::NodeClaim, &claim.meta);
+            self.say_once_in(SignedDuration::from_hours(1), notice.event("InstanceNotOwned"));
+        }
     }
 
     /// Looks after a node that has no claim of its own.

@@ -121,7 +121,8 @@ impl Control {
         if self.provisioner.uncreated().any(|claim| claim.pool() == Some(&pool.meta.name)) {
             return Ok(());
         }
-        let ranked = self.members_of(pool).map(|claim| (self.value_of(claim), claim));
+        let removable = self.members_of(pool).filter(|claim| !self.settings.is_foreign(claim));
+        let ranked = removable.map(|claim| (self.value_of(claim), claim));
         let least = ranked.min_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
         let Some(claim) = least.map(|(_, claim)| claim.clone()) else { return Ok(()) };
         let notice = Notice::new(Severity::Info, "deleting nodeclaim").about(Kind::NodeClaim, &claim.meta);

@@ -61,7 +61,8 @@ async fn serve_azure(args: &Args) -> Result<(), Failure> {
     refuse_simulation(args)?;
     let (own, class) = (args.azure.settings(&args.cloud)?, Resource::AKS_NODE_CLASS);
     let (client, aks) = args.azure.connect(&own).await?;
-    let settings = Settings { kaito_only: own.kaito_only, ..settings(args, class) };
+    let launch_mark = Some(tenon_azure::RESOURCE_ANNOTATION);
+    let settings = Settings { kaito_only: own.kaito_only, launch_mark, ..settings(args, class) };
     serve(args, class, settings, |cluster, link| tenon_azure::serve(client, aks, cluster, own, link)).await
 }
 

@@ -21,6 +21,25 @@ fn a_claim_expires_at_its_deadline_and_its_pods_move() {
 }
 
 #[test]
+fn a_node_that_the_provider_could_not_terminate_is_neither_expired_nor_consolidated() {
+    const MARK: &str = "kwok.x-k8s.io/node";
+    let pool = pool_with("general", |pool| pool.template.spec.expire_after = Lifetime::Limited(mins(30)));
+    for (is_foreign, nodes_left) in [(false, 0), (true, 1)] {
+        let world = cluster_with([pool.clone()], |config| config.settings.launch_mark = Some(MARK));
+        let mut world = running(world, deployment("web", 1, shape(500)));
+        if is_foreign {
+            let mut claim = NodeClaim::clone(&world.claims()[0]);
+            claim.meta.annotations.remove(MARK);
+            world.apply(Object::NodeClaim(Arc::new(claim)));
+        }
+        world.apply_workload(deployment("web", 0, shape(500)));
+        world.run_for(mins(50));
+        assert_eq!(world.nodes().iter().filter(|node| node.taints.is_empty()).count(), nodes_left);
+        assert_eq!((world.nodes().len(), events(&world, "InstanceNotOwned").len()), (nodes_left, nodes_left));
+    }
+}
+
+#[test]
 fn an_interrupted_spot_node_is_replaced_from_another_offering() {
     let mut spot = instance_type("small", 2, 0.10);
     spot.offerings = vec![offering("a", CapacityType::Spot, 0.03), offering("b", CapacityType::Spot, 0.04)];
