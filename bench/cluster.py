@@ -84,14 +84,18 @@ class Cluster:
         shutil.rmtree(self.dir / "etcd", ignore_errors=True)
 
     def spawn(
-        self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None
+        self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None, *, may_end: bool = False
     ) -> subprocess.Popen[bytes]:
-        """Starts a program that sees only this cluster and ends with it. Its output is added to `<name>.log`."""
+        """Starts a program that sees only this cluster and ends with it. Its output is added to `<name>.log`.
+
+        One that `may_end` is the caller's to watch and to stop.
+        """
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(FOREIGN_SETTINGS)}
         environment = {**inherited, "KUBECONFIG": str(self.kubeconfig), **(env or {})}
         with open(self.dir / f"{name}.log", "a") as log:
             process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
-        self.processes.append(process)
+        if not may_end:
+            self.processes.append(process)
         return process
 
     def _start(self) -> None:
