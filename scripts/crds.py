@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the CustomResourceDefinitions in crates/api/crds, whose kinds share most of their parts.
+"""Writes the CustomResourceDefinitions in crates/api and the chart, whose kinds share most of their parts.
 
 They must accept, reject and default exactly what Karpenter 1.14's do, oddities included, so that either set can
 replace the other under stored objects. tests/test_crds.py holds them to that.
@@ -33,6 +33,8 @@ from crd_schema import (
 
 OUTPUT = Path(__file__).resolve().parent.parent / "crates/api/crds"
 LEGACY_OUTPUT = OUTPUT.with_name("legacy-crds")
+# Neither a crate nor a chart can be packaged with files from outside its folder.
+CHART_FILES = OUTPUT.parents[2] / "charts/tenon/files"
 
 
 NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)"
@@ -363,3 +365,4 @@ if __name__ == "__main__":
     for folder, written in [(OUTPUT, files()), (LEGACY_OUTPUT, legacy_files())]:
         for name, content in written.items():
             (folder / name).write_text(content)
+            (CHART_FILES / folder.name / name).write_text(content)
