@@ -29,7 +29,7 @@ mod workspaces;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A Kubernetes node autoscaler that speaks Karpenter's API.
 #[derive(Parser)]
@@ -69,6 +69,11 @@ enum Command {
     },
     /// Print what Tenon needs from a live cluster, without its secrets
     Snapshot(snapshot::Args),
+    /// Print a script that makes a shell complete Tenon's commands and options
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -86,6 +91,14 @@ fn main() -> ExitCode {
         Command::Crds { legacy: true } => output::print_text(&tenon_api::crds::with_legacy().join("---\n")),
         Command::Crds { legacy: false } => output::print_text(&tenon_api::crds::ALL.join("---\n")),
         Command::Snapshot(args) => snapshot::run(&args),
+        Command::Completions { shell } => output::print_text(&completions(shell)),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Written to memory first, as the generator panics on a closed pipe.
+fn completions(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "tenon", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
