@@ -2,14 +2,17 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
-use tenon_control::{Control, Settings};
-use tenon_kube::doctor::{Examination, Finding, Provider, Verdict, examine};
-use tenon_model::{ObjectKey, Timestamp};
+use tenon_control::{Control, Placement, Settings};
+use tenon_kube::doctor::{Examination, Finding, Mode, Provider, Verdict, examine};
+use tenon_model::{DefaultSpread, ObjectKey, Timestamp};
 
 use crate::cluster::{ClusterArgs, block_on};
 use crate::failure::Failure;
 use crate::output::Format;
+use crate::planning::{PlacementMode, scheduler_config};
 use crate::run::FeatureGates;
+
+const AS_FOR_RUN: &str = "Options of `tenon run` that change which permissions it needs";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,6 +36,25 @@ pub struct Args {
     /// How to print the findings
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
+
+    /// Tenon only reads
+    #[arg(long, help_heading = AS_FOR_RUN)]
+    shadow: bool,
+    /// How pods get to their nodes
+    #[arg(long, value_name = "MODE", default_value = "reserve", help_heading = AS_FOR_RUN)]
+    placement: PlacementMode,
+    /// kube-scheduler's default spread constraints, as inline YAML or JSON
+    #[arg(long, value_name = "YAML", value_parser = scheduler_config, help_heading = AS_FOR_RUN)]
+    scheduler_config: Option<DefaultSpread>,
+    /// Tenon plays the kubelet of simulated nodes
+    #[arg(long, conflicts_with = "shadow", help_heading = AS_FOR_RUN)]
+    fake_kubelet: bool,
+    /// Tenon follows kOps InstanceGroups
+    #[arg(long, conflicts_with = "shadow", help_heading = AS_FOR_RUN)]
+    instance_groups: bool,
+    /// Where they are stored
+    #[arg(long, value_name = "NAMESPACE", default_value = "kube-system", requires = "instance_groups", help_heading = AS_FOR_RUN)]
+    instance_groups_namespace: String,
 }
 
 /// Fields may be added, never renamed.
@@ -60,11 +82,18 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         crate::output::warn(&format!("--feature-gates {gate:?}: {reason}"));
     }
     let gates = args.feature_gates.gates;
+    let default_spread = args.scheduler_config.clone().unwrap_or_default();
     let crds = tenon_api::crds::ALL.iter().map(|crd| serde_saphyr::from_str(crd).expect("Tenon's CRDs are YAML"));
     let asked = Examination {
         provider: args.provider,
         service_account: args.service_account.clone(),
-        watched: Control::new(Settings { gates, ..Settings::new("", "") }).watched_kinds().to_vec(),
+        watched: Control::new(Settings { gates, default_spread, ..Settings::new("", "") }).watched_kinds().to_vec(),
+        mode: Mode {
+            is_shadow: args.shadow,
+            reserves: Placement::from(args.placement) == Placement::Reserve,
+            has_fake_kubelet: args.fake_kubelet,
+            groups_namespace: args.instance_groups.then(|| args.instance_groups_namespace.clone()),
+        },
         lease_name: args.leader_election_name.clone(),
         lease_namespace: args.leader_election_namespace.clone(),
         crds: crds.collect(),

@@ -39,19 +39,25 @@ enum MinValuesPolicy {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum PlacementMode {
+pub enum PlacementMode {
     /// Keep each new node for its pods with a taint, briefly
     Reserve,
     /// Leave pods to kube-scheduler, and plan for its choices
     Off,
 }
 
+impl From<PlacementMode> for Placement {
+    fn from(mode: PlacementMode) -> Self {
+        match mode {
+            PlacementMode::Reserve => Self::Reserve,
+            PlacementMode::Off => Self::Off,
+        }
+    }
+}
+
 impl PlanningArgs {
     pub fn placement(&self) -> Placement {
-        match self.placement {
-            PlacementMode::Reserve => Placement::Reserve,
-            PlacementMode::Off => Placement::Off,
-        }
+        self.placement.into()
     }
 
     pub fn default_spread(&self) -> DefaultSpread {
@@ -69,6 +75,6 @@ impl PlanningArgs {
     }
 }
 
-fn scheduler_config(text: &str) -> Result<DefaultSpread, String> {
+pub fn scheduler_config(text: &str) -> Result<DefaultSpread, String> {
     tenon_api::parse_scheduler_config(text).map_err(|error| error.to_string())
 }

@@ -5,6 +5,7 @@
 mod classes;
 mod crds;
 mod kaito;
+mod needs;
 mod permissions;
 mod programs;
 mod rivals;
@@ -16,6 +17,7 @@ use tenon_model::{Kind, ObjectKey, Timestamp};
 use crate::cluster::Failure;
 use crate::{Cluster, Error, Resource};
 pub use classes::Provider;
+pub use needs::Mode;
 use programs::Program;
 
 /// How Tenon is to run.
@@ -25,6 +27,7 @@ pub struct Examination {
     /// `None` checks the caller's own permissions.
     pub service_account: Option<ObjectKey>,
     pub watched: Vec<Kind>,
+    pub mode: Mode,
     pub lease_name: String,
     pub lease_namespace: Option<String>,
     /// The definitions that Tenon is written for.
@@ -76,7 +79,10 @@ pub async fn examine(cluster: &Cluster, asked: &Examination) -> Result<Vec<Findi
     if let Some((provider, pools)) = provider.zip(pools) {
         doctor.check_classes(provider, &pools).await?;
     }
-    doctor.check_rivals(programs.as_deref(), &lease).await?;
+    // A shadow acts beside nobody.
+    if !asked.mode.is_shadow {
+        doctor.check_rivals(programs.as_deref(), &lease).await?;
+    }
     doctor.check_kaito(programs.as_deref(), provider).await?;
     Ok(doctor.findings)
 }

@@ -2,56 +2,16 @@
 
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use tenon_model::{Kind, ObjectKey};
+use tenon_model::ObjectKey;
 
-use super::{Doctor, NODE_POOL, Provider, Verdict};
+use super::needs::{Need, needs};
+use super::{Doctor, Provider, Verdict};
 use crate::cluster::Failure;
 use crate::{Error, Resource};
 
 const REVIEW: Resource = Resource::new("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews");
 const OWN_REVIEW: Resource =
     Resource::new("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
-
-struct Need {
-    resource: Resource,
-    subresource: &'static str,
-    verbs: &'static [&'static str],
-    /// Empty for all objects.
-    within: ObjectKey,
-    /// What is lost without it, if Tenon still works.
-    otherwise: Option<&'static str>,
-}
-
-fn need(resource: Resource, subresource: &'static str, verbs: &'static [&'static str]) -> Need {
-    Need { resource, subresource, verbs, within: ObjectKey::default(), otherwise: None }
-}
-
-fn needs(watched: &[Kind], provider: Option<Provider>, lease: &ObjectKey) -> Vec<Need> {
-    let mut needs = Vec::new();
-    for kind in watched.iter().filter(|kind| **kind != Kind::NodeClass || provider.is_some()) {
-        let resource = Resource::of(*kind, provider.map_or(NODE_POOL, Provider::class));
-        needs.push(need(resource, "", &["list", "watch"]));
-        let is_resolved = *kind == Kind::NodeClass && provider != Some(Provider::Simulated);
-        if is_resolved || *kind == Kind::NodePool {
-            needs.push(need(resource, "", &["patch"]));
-        }
-        if is_resolved || matches!(kind, Kind::NodeClaim | Kind::NodePool | Kind::NodeOverlay | Kind::CapacityBuffer) {
-            needs.push(need(resource, "status", &["patch"]));
-        }
-    }
-    needs.extend([
-        need(Resource::NODE_CLAIM, "", &["create", "patch", "delete"]),
-        need(Resource::NODE, "", &["get", "patch", "delete"]),
-        need(Resource::POD, "", &["get", "delete"]),
-        need(Resource::POD, "eviction", &["create"]),
-        Need { otherwise: Some("it falls back to --placement off"), ..need(Resource::POD, "", &["patch"]) },
-        Need { otherwise: Some("it records no events"), ..need(Resource::EVENT, "", &["create"]) },
-        Need { within: ObjectKey::new(lease.namespace.clone(), ""), ..need(Resource::LEASE, "", &["create"]) },
-        Need { within: lease.clone(), ..need(Resource::LEASE, "", &["get", "patch"]) },
-    ]);
-    needs.extend((provider == Some(Provider::Simulated)).then(|| need(Resource::NODE, "", &["create"])));
-    needs
-}
 
 impl Doctor<'_> {
     pub(super) async fn check_permissions(
@@ -67,12 +27,7 @@ impl Doctor<'_> {
                 self.fail(format!("{who} does not exist"), "create it, or correct --service-account");
             }
         }
-        let mut needs = needs(&self.asked.watched, provider, lease);
-        if self.serves(Resource::MACHINE).await? {
-            let otherwise = Some("it cannot serve the Machines of an older Kaito");
-            needs.push(Need { otherwise, ..need(Resource::MACHINE, "", &["list", "watch", "patch", "delete"]) });
-            needs.push(Need { otherwise, ..need(Resource::MACHINE, "status", &["patch"]) });
-        }
+        let needs = needs(self.asked, provider, lease, self.serves(Resource::MACHINE).await?);
         let denied = match try_join_all(needs.iter().map(|need| self.denied(need))).await {
             Ok(denied) => denied,
             Err(failure) if failure.is(403) => {
@@ -85,7 +40,8 @@ impl Doctor<'_> {
         for (need, verbs) in needs.iter().zip(denied).filter(|(_, verbs)| !verbs.is_empty()) {
             self.report_denied(&who, need, &verbs.join(", "));
         }
-        self.ok_if_silent(format!("{who} may do all that Tenon needs, with Lease {lease}"));
+        let mode = if self.asked.mode.is_shadow { "in shadow".into() } else { format!("with Lease {lease}") };
+        self.ok_if_silent(format!("{who} may do all that Tenon needs, {mode}"));
         Ok(())
     }
 
@@ -97,11 +53,14 @@ impl Doctor<'_> {
             namespace => (format!(" in {namespace}"), format!("Role in {namespace}")),
         };
         let effect = otherwise.map(|effect| format!(", so {effect}")).unwrap_or_default();
-        let (group, plural) = (resource.group(), resource.plural);
+        let mut rule = format!("apiGroups: [{:?}], resources: [{}{part}]", resource.group(), resource.plural);
+        if !within.name.is_empty() {
+            rule += &format!(", resourceNames: [{:?}]", &*within.name);
+        }
         self.report(
             if otherwise.is_some() { Verdict::Warning } else { Verdict::Failure },
             format!("{who} may not {verbs} {resource}{part}{place}{effect}"),
-            format!("add to its {role}: {{apiGroups: [{group:?}], resources: [{plural}{part}], verbs: [{verbs}]}}"),
+            format!("add to its {role}: {{{rule}, verbs: [{verbs}]}}"),
         );
     }
 

@@ -33,6 +33,8 @@ impl Program {
             let (name, tag) = last.split_once(':').unwrap_or((last, ""));
             let role = match name {
                 "tenon" => Role::Tenon,
+                // The chart's container, whatever its image is called.
+                _ if container["name"] == "tenon" => Role::Tenon,
                 "karpenter" => Role::Karpenter,
                 "controller" if repository.contains("karpenter") => Role::Karpenter,
                 "gpu-provisioner" => Role::GpuProvisioner,

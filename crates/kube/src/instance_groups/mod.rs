@@ -23,11 +23,11 @@ use generated::{GENERATED_FROM, Generated, POOL};
 const PERIOD: Duration = Duration::from_secs(3);
 /// Events expire after an hour, so what still holds is said again.
 const REMINDER: Duration = Duration::from_secs(30 * 60);
-const USER_DATA_SECRET: &str = "tenon-user-data";
+pub(crate) const USER_DATA_SECRET: &str = "tenon-user-data";
 
-const GROUP: Resource = Resource::new("kops.k8s.io/v1alpha2", "InstanceGroup", "instancegroups");
-const KOPS_CLUSTER: Resource = Resource::new("kops.k8s.io/v1alpha2", "Cluster", "clusters");
-const SECRET: Resource = Resource::new("v1", "Secret", "secrets");
+pub(crate) const GROUP: Resource = Resource::new("kops.k8s.io/v1alpha2", "InstanceGroup", "instancegroups");
+pub(crate) const KOPS_CLUSTER: Resource = Resource::new("kops.k8s.io/v1alpha2", "Cluster", "clusters");
+pub(crate) const SECRET: Resource = Resource::new("v1", "Secret", "secrets");
 
 /// Where the groups are. Whoever may write there decides what nodes run.
 #[derive(Clone, Debug)]
