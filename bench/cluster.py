@@ -29,6 +29,13 @@ CRDS = Path(__file__).resolve().parent.parent / "crates/api/crds"
 PROGRAMS = ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"]
 # Variables through which a child could find, or be configured for, a cluster other than this one.
 FOREIGN_SETTINGS = ("KUBE", "ETCD_", "AWS_")
+# What service accounts ask for. The control plane and the tests themselves act as admin.
+AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
+}
 
 Object = dict[str, Any]
 
@@ -132,6 +139,7 @@ class Cluster:
 
     def _start_api_server(self, etcd: str) -> None:
         (self.dir / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        (self.dir / "audit-policy.json").write_text(json.dumps(AUDIT_POLICY))
         # The server writes this key for its own certificate before it needs one to sign tokens with.
         key = self.dir / "certs/apiserver.key"
         flags = [
@@ -143,6 +151,8 @@ class Cluster:
             "--endpoint-reconciler-type=none",
             f"--token-auth-file={self.dir}/tokens.csv",
             "--authorization-mode=RBAC",
+            f"--audit-policy-file={self.dir}/audit-policy.json",
+            f"--audit-log-path={self.dir}/audit.log",
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",
             "--service-account-issuer=https://localhost",
@@ -193,22 +203,21 @@ class Cluster:
         trust = ssl.create_default_context(cafile=self.dir / "certs/apiserver.crt")
         return http.client.HTTPSConnection("127.0.0.1", self.port, context=trust)
 
-    def request(self, method: str, path: str, body: object = None, content_type: str = JSON) -> tuple[int, bytes]:
+    def request(
+        self, method: str, path: str, body: object = None, content_type: str = JSON, token: str | None = None
+    ) -> tuple[int, bytes]:
+        """Asks as admin, or as whoever has `token`."""
+        headers = {"Authorization": f"Bearer {token or self.token}", "Content-Type": content_type}
         if kept := getattr(self.local, "connection", None):
             self.local.connection = None
             with contextlib.suppress(OSError):  # the server closes connections that sit idle
-                return self._exchange(kept, method, path, body, content_type)
-        return self._exchange(self._connect(), method, path, body, content_type)
+                return self._exchange(kept, method, path, body, headers)
+        return self._exchange(self._connect(), method, path, body, headers)
 
     def _exchange(
-        self, connection: http.client.HTTPSConnection, method: str, path: str, body: object, content_type: str
+        self, connection: http.client.HTTPSConnection, method: str, path: str, body: object, headers: dict[str, str]
     ) -> tuple[int, bytes]:
-        connection.request(
-            method,
-            path,
-            None if body is None else json.dumps(body),
-            {"Authorization": f"Bearer {self.token}", "Content-Type": content_type},
-        )
+        connection.request(method, path, None if body is None else json.dumps(body), headers)
         reply = connection.getresponse()
         result = reply.status, reply.read()
         self.local.connection = connection
@@ -224,6 +233,11 @@ class Cluster:
 
     def items(self, path: str) -> list[Object]:
         return list(self.call("GET", path)["items"])
+
+    def audited(self) -> list[Object]:
+        """The audit event of each request that a service account has made."""
+        lines = (self.dir / "audit.log").read_text().splitlines(keepends=True)
+        return [json.loads(line) for line in lines if line.endswith("}\n")]
 
     def install_crds(self, folder: Path = CRDS) -> None:
         self.kubectl("create", "-f", str(folder))

@@ -9,6 +9,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+from chart import Accounts
 from cluster import MERGE_PATCH, Cluster, Kubelets, free_port, wait_until
 
 CLAIMS = "/apis/karpenter.sh/v1/nodeclaims"
@@ -87,7 +88,7 @@ class HeldKubelets(Kubelets):
 
 
 class Tenon:
-    """One `tenon run` process."""
+    """One `tenon run` process. Unless it is given a kubeconfig, it acts as the chart's account for its settings."""
 
     def __init__(self, live, name, arguments, env):
         self.health_port, self.metrics_port = free_port(), free_port()
@@ -100,6 +101,8 @@ class Tenon:
             "BIND_ADDRESS": "127.0.0.1",
             **env,
         }
+        if "KUBECONFIG" not in env and not any("-kubeconfig" in argument for argument in arguments):
+            settings["KUBECONFIG"] = str(live.accounts.kubeconfig_for(arguments, settings))
         self.log = live.cluster.dir / f"{name}.log"
         self.log.write_text("")
         self.process = live.cluster.spawn(name, [live.binary, "run", "--provider=simulated", *arguments], settings)
@@ -135,6 +138,7 @@ class Live:
 
     def __init__(self, cluster: Cluster, binary: Path):
         self.cluster, self.binary = cluster, binary
+        self.accounts = Accounts(cluster)
         self.kubelets = HeldKubelets(cluster)
         self.catalog = cluster.dir / "catalog.json"
         self.catalog.write_text(json.dumps(CATALOG))
@@ -214,6 +218,7 @@ class Live:
         eventually(self._sweep, "the cluster is empty")
         self.kubelets.working.set()
         self.kubelets.nodes_launched = 0
+        self.accounts.check_nothing_was_refused()
 
     def _sweep(self):
         """Deletes what a test made, and returns whether there was nothing."""
@@ -238,3 +243,4 @@ def control_plane(directory, binary, crds=None, *, legacy=False):
             crds.write_text(live.command("crds", *["--legacy"] * legacy))
         cluster.install_crds(crds)
         yield live
+        live.accounts.check_nothing_was_refused()
