@@ -95,7 +95,7 @@ impl Control {
             }
             Object::VolumeAttachment(attachment) => self.attachment_changed(attachment),
             Object::NodeOverlay(_) => {
-                self.agenda.wake(Task::Overlays);
+                self.review_overlays();
                 self.reconsider_unplaced();
                 self.hasten_disruption();
             }
@@ -242,7 +242,7 @@ impl Control {
             self.pools.remove(&pool.meta.name);
         }
         if sides.differ_in(|pool| (&pool.template, &pool.limits, pool.weight, pool.replicas, pool.meta.is_deleting())) {
-            self.agenda.wake(Task::Overlays);
+            self.review_overlays();
             self.reconsider_unplaced();
         }
         if sides.differ_in(|pool| {

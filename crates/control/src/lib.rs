@@ -20,6 +20,7 @@ mod notices;
 mod offline;
 mod outbox;
 mod overlay;
+pub mod overview;
 mod placement;
 mod pool;
 pub mod protocol;
@@ -29,9 +30,10 @@ mod shadow;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tenon_model::{Kind, Name, ObjectKey, Pod, SignedDuration, Timestamp};
+use tenon_planner::Overlays;
 
 use agenda::{Agenda, Task, after};
 use cloud::CloudEvent;
@@ -74,6 +76,9 @@ pub struct Control {
     force_deleted: BTreeSet<Name>,
     collector: lifecycle::Collector,
     disruptor: disruption::Disruptor,
+    decisions: overview::DecisionLog,
+    /// The NodeOverlays that apply, worked out when a price is first asked for.
+    overlays: OnceLock<Overlays>,
     shadow: shadow::Shadow,
 }
 
@@ -103,6 +108,8 @@ impl Control {
             force_deleted: BTreeSet::new(),
             collector: lifecycle::Collector::default(),
             disruptor: disruption::Disruptor::default(),
+            decisions: overview::DecisionLog::default(),
+            overlays: OnceLock::new(),
             shadow: shadow::Shadow::default(),
         }
     }

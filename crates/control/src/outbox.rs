@@ -148,6 +148,9 @@ impl Control {
         match (operation, outcome) {
             (Operation::Write(task, write, notices), Outcome::Written(Ok(reply))) => {
                 self.agenda.succeed(task);
+                if let Write::Delete { target: Target { kind: Kind::NodeClaim, key, .. }, .. } = &write {
+                    self.log_deletion(&key.name, &notices);
+                }
                 self.record_write(&write, reply);
                 write.transitions().into_iter().chain(notices).for_each(|notice| self.say(notice));
             }

@@ -156,6 +156,7 @@ impl Control {
             holds,
             destinations,
         };
+        self.log_move(reason, &planned, &command.replacements);
         self.say(announcement(reason, &planned, &command.replacements));
         self.disruptor.commands.insert(command.id, command);
         self.disruptor.favours_consolidation |= reason == Reason::Drifted;
@@ -245,6 +246,7 @@ impl Control {
         let notice = Notice::new(Severity::Warning, format!("Keeping the node after all: {why}"));
         let (notice, pool) = (notice.about(Kind::NodeClaim, &claim.meta), self.cluster.pool_of(claim).cloned());
         self.say(notice.event("DisruptionRolledBack"));
+        self.log_reprieve(name, why);
         // The node counts against the limits again, which may leave no room for its replacements.
         if let Some(pool) = pool.filter(|pool| !pool.limits.is_empty()) {
             self.reassess_claims(Some(&pool.meta.name));

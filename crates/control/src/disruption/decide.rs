@@ -263,6 +263,9 @@ impl Control {
     }
 
     fn replace(&mut self, node: &Name, outcome: Result<Move, Kept>) {
+        if let Some(claim) = self.cluster.node(node).and_then(|node| self.cluster.claim_of(node)) {
+            self.disruptor.notes(&claim.meta.name).not_replaced = outcome.as_ref().err().map(Kept::to_string);
+        }
         match outcome {
             Ok(planned) => {
                 self.hasten(Reason::Drifted);

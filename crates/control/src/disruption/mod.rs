@@ -18,6 +18,7 @@ mod offline;
 mod pace;
 mod progress;
 mod shortage;
+mod standing;
 mod surge;
 mod surplus;
 mod survey;
@@ -36,6 +37,7 @@ pub use drift::{DRIFTED, expiry_ahead_of};
 pub use inquiry::{Findings, Inquiry};
 pub use offline::{Outlook, Prospect, Removal};
 use pace::{Pace, Strikes};
+pub use standing::Standings;
 pub use surge::SURGED_POD;
 
 /// Why nodes are removed, as budgets name it.
@@ -74,6 +76,8 @@ struct Notes {
     nominated_until: Option<Timestamp>,
     rollbacks: u32,
     spared_until: Option<Timestamp>,
+    /// Why the planner last found no replacement for it.
+    not_replaced: Option<String>,
 }
 
 /// Consolidation moves that wait to be validated. They keep their nodes and their share of the budgets meanwhile.

@@ -8,9 +8,10 @@ use rustc_hash::FxBuildHasher;
 use tenon_model::{Name, ObjectKey, Pod, Timestamp};
 
 use crate::agenda::Task;
+use crate::overview::WaitReason;
 
 /// A machine with seats: one of the provider's claims, or any other node.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Host {
     Claim(Name),
     Node(Name),
@@ -42,6 +43,8 @@ pub struct Demand {
     pub seat: Option<Seat>,
     /// Why the last plan had no room for it.
     pub refusal: Option<Name>,
+    /// The kind of the refusal, while there is one.
+    pub obstacle: WaitReason,
 }
 
 impl Demand {
@@ -100,7 +103,8 @@ impl Seating {
             return false;
         }
         self.unseated.insert(key.clone());
-        self.demands.insert(key, Demand { pod: pod.clone(), class: Class::of(pod), seat: None, refusal: None });
+        let (class, obstacle) = (Class::of(pod), WaitReason::Planning);
+        self.demands.insert(key, Demand { pod: pod.clone(), class, seat: None, refusal: None, obstacle });
         true
     }
 
@@ -151,8 +155,10 @@ impl Seating {
     }
 
     /// Records why a pod has no seat. Returns whether that is news.
-    pub fn refuse(&mut self, key: &ObjectKey, reason: &Name) -> bool {
-        self.demands.get_mut(key).is_some_and(|demand| demand.refusal.replace(reason.clone()).as_ref() != Some(reason))
+    pub fn refuse(&mut self, key: &ObjectKey, reason: &Name, obstacle: WaitReason) -> bool {
+        let Some(demand) = self.demands.get_mut(key) else { return false };
+        demand.obstacle = obstacle;
+        demand.refusal.replace(reason.clone()).as_ref() != Some(reason)
     }
 
     /// Pairs vacant seats with unseated pods of their class.
@@ -184,6 +190,11 @@ impl Seating {
 
     pub fn bench_mut(&mut self, host: &Host) -> Option<&mut Bench> {
         self.benches.get_mut(host)
+    }
+
+    /// The pods that kube-scheduler is trying to bind, with a seat or without.
+    pub fn waiting(&self) -> impl Iterator<Item = &Demand> {
+        self.demands.values().filter(|demand| demand.is_waiting() && !demand.is_buffer())
     }
 
     pub fn unseated(&self) -> impl Iterator<Item = &Demand> {

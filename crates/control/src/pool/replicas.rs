@@ -13,6 +13,7 @@ use super::Allowance;
 use crate::Control;
 use crate::lifecycle::{DO_NOT_DISRUPT, is_protected};
 use crate::outbox::Step;
+use crate::overview::Purpose;
 use crate::protocol::{Notice, Severity};
 use crate::provision::{allowed_offerings, first_choice};
 
@@ -102,7 +103,10 @@ impl Control {
         };
         let (catalog, shortage_ends) = self.market.on_sale(self.now);
         if let Some(node) = static_node(pool, &catalog) {
-            return (0..count).for_each(|_| drop(self.order_claim(&node)));
+            return (0..count).for_each(|_| {
+                let claim = self.order_claim(&node);
+                self.log_purchase(&claim, &node, Purpose::Replicas);
+            });
         }
         // A Workspace shows the conditions of its claims and nothing of its pool, so it needs a claim that fails.
         if kaito::is_pooled(&pool.template.labels) {

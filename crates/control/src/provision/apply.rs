@@ -9,6 +9,7 @@ use tenon_planner::{HostName, Placement, Plan, PlannedNode, Unschedulable};
 use crate::Control;
 use crate::agenda::{Task, after};
 use crate::outbox::Step;
+use crate::overview::{Purpose, WaitReason};
 use crate::placement::{Demand, Host};
 use crate::pool::Allowance;
 use crate::protocol::{Notice, Severity};
@@ -54,7 +55,8 @@ impl Control {
             let is_wanted = node.pods.len() == planned || (self.provisioner.was_stale && !node.pods.is_empty());
             if is_wanted && self.charge_pool(&node, &mut usages) {
                 self.note_purchase(&node.pods);
-                self.order_claim(&node);
+                let claim = self.order_claim(&node);
+                self.log_purchase(&claim, &node, Purpose::Pods);
             } else {
                 is_stale = true;
             }
@@ -149,7 +151,7 @@ impl Control {
         let reason: Name = sentences.join("; ").into();
         for pod in &unschedulable.pods {
             let key = pod.meta.key();
-            if self.is_unseated(pod) && self.seating.refuse(&key, &reason) {
+            if self.is_unseated(pod) && self.seating.refuse(&key, &reason, WaitReason::of(&unschedulable.reason)) {
                 self.seating.get(&key).and_then(failed_scheduling).into_iter().for_each(|notice| self.say(notice));
                 self.agenda.wake_at(Task::Reminders, after(self.now, REPEAT_REASONS_AFTER));
             }

@@ -87,7 +87,9 @@ impl Control {
 
     /// Takes back an order that has not been sent.
     pub(crate) fn cancel_order(&mut self, name: &Name) {
-        self.provisioner.uncreated.remove(name);
+        if let Some(claim) = self.provisioner.uncreated.remove(name) {
+            self.log_loss(&claim, "the move that it was for was given up");
+        }
         self.unseat_all(&Host::Claim(name.clone()));
     }
 
@@ -106,6 +108,7 @@ impl Control {
         let cause = format!("the API server refused a NodeClaim: {cause}");
         self.unseat_all(&Host::Claim(claim.meta.name.clone()));
         self.record_failed_launch(claim, &cause);
+        self.log_loss(claim, &cause);
         self.agenda.wake(Task::Commands);
         self.recount_pool_of(&claim.meta);
         if let Some(pool) = self.cluster.pool_of(claim) {

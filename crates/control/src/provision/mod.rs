@@ -62,7 +62,7 @@ impl Control {
     pub(crate) fn catalog_changed(&mut self, catalog: Arc<Catalog>) {
         self.market.list(catalog, self.settings.gates.reserved_capacity);
         self.agenda.wake(Task::Provision);
-        self.agenda.wake(Task::Overlays);
+        self.review_overlays();
         self.wake_pools();
         self.reassess_claims(None);
         self.reconsider_unplaced();

@@ -4,6 +4,7 @@ mod blockers;
 mod consolidation;
 mod drift;
 mod execution;
+mod overview;
 mod rollback;
 mod surge;
 
