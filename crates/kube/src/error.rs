@@ -22,6 +22,8 @@ pub enum Error {
     List { resource: Resource, cause: String },
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: SocketAddr, cause: std::io::Error },
+    #[error("cannot serve the live page on {address}: {cause}")]
+    PageListen { address: SocketAddr, cause: std::io::Error },
     #[error("cannot write the snapshot: {0}")]
     Output(std::io::Error),
     #[error("lost the leader election on Lease {0}")]
@@ -41,6 +43,7 @@ impl Error {
             Self::MissingCrd { .. } => "install the CRDs: tenon crds | kubectl apply -f -",
             Self::MissingKopsCrd { .. } => "apply the CRDs of kOps, or drop --instance-groups",
             Self::Listen { .. } => "choose a free port with --metrics-port or --health-probe-port",
+            Self::PageListen { .. } => "choose another --page-port or --page-address, or pass --disable-page",
             Self::Output(_) => "check that the destination is writable and has room",
             Self::LostLeadership(_) => "start Tenon again; it stands by until the Lease is free",
             Self::Task(_) => "start Tenon again, and report this as a bug",

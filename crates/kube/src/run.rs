@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use crate::driver::{Driver, Ending};
 use crate::lease::Lease;
 use crate::observers::Observers;
-use crate::{CloudLink, Cluster, Election, Error, InstanceGroups, RateLimit, Resource};
+use crate::{CloudLink, Cluster, Election, Error, InstanceGroups, PageOptions, RateLimit, Resource};
 
 /// How long a CRD that was applied a moment ago may take to be served.
 const CRD_PATIENCE: Duration = Duration::from_secs(3);
@@ -32,6 +32,8 @@ pub struct Options {
     pub bind_address: Option<IpAddr>,
     pub health_port: u16,
     pub metrics_port: u16,
+    /// `None` serves no live page.
+    pub page: Option<PageOptions>,
     /// Play the kubelet of every simulated node.
     pub fake_kubelet: bool,
     pub instance_groups: Option<InstanceGroups>,
@@ -46,7 +48,7 @@ pub async fn run<F: Future<Output = ()> + Send + 'static>(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let (observers, looks) = Observers::new();
-    let _servers = observers.open_ports(&options).await?;
+    let _servers = observers.open_ports(&cluster, &options).await?;
 
     let mut stop = pin!(stop);
     tokio::select! {

@@ -40,7 +40,7 @@ pub use group::{NodeGroup, NodeGroups};
 pub use jiff::{SignedDuration, Timestamp};
 pub use labels::{LabelSelector, Labels, Name, is_label_key, is_label_value};
 pub use meta::{Condition, ConditionStatus, Conditions, Meta, ObjectKey, Owner};
-pub use money::{HourlyPrice, PriceError};
+pub use money::{HOURS_PER_MONTH, HourlyPrice, PriceError};
 pub use node::Node;
 pub use object::{Kind, Namespace, Object, Snapshot};
 pub use overlay::{NodeOverlay, PriceChange};

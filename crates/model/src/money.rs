@@ -4,7 +4,8 @@ use std::ops::{Add, AddAssign};
 use std::str::FromStr;
 
 const NANOS_PER_DOLLAR: f64 = 1e9;
-const HOURS_PER_MONTH: f64 = 730.0;
+/// As cloud price lists count.
+pub const HOURS_PER_MONTH: f64 = 730.0;
 /// Far above any machine's price, and low enough that a fleet's total cannot overflow.
 const MAX_DOLLARS: f64 = 100_000.0;
 
@@ -39,7 +40,6 @@ impl HourlyPrice {
         self.0 as f64 / NANOS_PER_DOLLAR
     }
 
-    /// At 730 hours a month, as cloud price lists count.
     pub fn dollars_per_month(self) -> f64 {
         self.dollars() * HOURS_PER_MONTH
     }

@@ -17,7 +17,7 @@ pub(crate) fn table(headings: &[&str], numeric: &[&str], rows: impl IntoIterator
 }
 
 /// Keeps a name from a manifest from steering the terminal.
-pub(crate) fn printable(text: String) -> String {
+pub fn printable(text: String) -> String {
     if text.contains(char::is_control) { text.replace(char::is_control, "\u{fffd}") } else { text }
 }
 

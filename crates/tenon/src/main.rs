@@ -24,6 +24,7 @@ mod planning;
 mod run;
 mod simulate;
 mod snapshot;
+mod top;
 mod variant;
 mod workspaces;
 
@@ -57,6 +58,8 @@ enum Command {
     Migrate(migrate::Args),
     /// Autoscale a live cluster
     Run(Box<run::Args>),
+    /// Watch the nodes, pending pods and decisions of a running Tenon
+    Top(top::Args),
     /// Clear the taints that a Tenon which was killed has left, before or after Karpenter takes the cluster back
     HandBack(hand_back::Args),
     /// Check that a live cluster is fit for Tenon and Kaito. Changes nothing
@@ -88,6 +91,7 @@ fn main() -> ExitCode {
         Command::HandBack(args) => hand_back::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
+        Command::Top(args) => top::run(&args),
         Command::Crds { legacy: true } => output::print_text(&tenon_api::crds::with_legacy().join("---\n")),
         Command::Crds { legacy: false } => output::print_text(&tenon_api::crds::ALL.join("---\n")),
         Command::Snapshot(args) => snapshot::run(&args),

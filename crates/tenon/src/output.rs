@@ -27,6 +27,14 @@ pub fn print_text(text: &str) -> Result<(), Failure> {
     print(|out| out.write_all(text.as_bytes()))
 }
 
+/// JSON must escape the C0 controls only, but terminals obey the C1 controls too.
+pub fn print_json_for_terminal(value: &impl Serialize) -> Result<(), Failure> {
+    let json =
+        serde_json::to_string_pretty(value).map_err(|error| Failure::Failed(format!("cannot write JSON: {error}")))?;
+    let escape = |text: String, control: char| text.replace(control, &format!("\\u{:04x}", u32::from(control)));
+    print_text(&(('\u{7f}'..='\u{9f}').fold(json, escape) + "\n"))
+}
+
 pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
     print(|out| {
         serde_json::to_writer_pretty(&mut *out, value)?;

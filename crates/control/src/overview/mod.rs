@@ -5,6 +5,7 @@
 mod decisions;
 mod nodes;
 mod pending;
+mod status;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,9 +14,12 @@ pub use decisions::{Action, Decision, Machines};
 pub(crate) use decisions::{DecisionLog, Purpose};
 pub use nodes::{Fullness, NodeOrder, NodeState, NodeView, PoolView, Totals, Usage};
 pub use pending::{PendingGroup, WaitReason, Waiting};
+pub use status::{BillView, Bills, ForecastView, LeaseName, PurchasesView, Role, STATUS_PATH, Savings, Status};
 
 /// The longest that a list gets.
 pub const MOST_LISTED: usize = 500;
+/// Each word of a filter is looked for in every entry, while the controllers wait.
+pub const LONGEST_FILTER: usize = 200;
 /// A reason quotes its pod's requirements once for each pool, so its length is up to the user.
 const LONGEST_TEXT: usize = 1000;
 

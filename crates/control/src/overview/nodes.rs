@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -118,6 +119,15 @@ impl NodeOrder {
             Self::Newest => "newest",
             Self::Name => "name",
         }
+    }
+}
+
+impl FromStr for NodeOrder {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|order| order.as_str() == text);
+        known.ok_or_else(|| format!("cannot sort by {text:?}: use {}", Self::ALL.map(Self::as_str).join(", ")))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A simulation as one page that needs no network. It reads without JavaScript, which adds filters and readouts.
 
 mod chart;
+pub(crate) mod live;
 mod log;
 mod markup;
 mod over_time;

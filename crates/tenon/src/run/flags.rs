@@ -36,6 +36,15 @@ pub struct Args {
     /// Where to serve probes and metrics [default: every address]
     #[arg(long, env, value_name = "IP")]
     pub bind_address: Option<IpAddr>,
+    /// Serves the live page and `tenon top` [default: 8082, if it is free]
+    #[arg(long, env, value_name = "PORT")]
+    pub page_port: Option<u16>,
+    /// Where to serve the live page, which has no login
+    #[arg(long, env, value_name = "IP", default_value = "127.0.0.1")]
+    pub page_address: IpAddr,
+    /// Serve no live page
+    #[arg(long, env)]
+    pub disable_page: bool,
     /// Keep a NodePool and an EC2NodeClass in step with each kOps InstanceGroup that is stored in the cluster
     #[arg(long, env)]
     pub instance_groups: bool,

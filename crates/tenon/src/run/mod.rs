@@ -10,7 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 pub use flags::{Args, with_double_dashes};
 use tenon_api::{InputError, embedded_catalog, read_catalog};
 use tenon_control::{Control, Settings};
-use tenon_kube::{CloudLink, Cluster, Election, InstanceGroups, Options, RateLimit, Resource};
+use tenon_kube::{CloudLink, Cluster, Election, InstanceGroups, Options, PageOptions, RateLimit, Resource};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
@@ -115,6 +115,12 @@ fn options(args: &Args, class: Resource, default_lease: &str, cluster: &Cluster)
         bind_address: args.bind_address,
         health_port: args.health_probe_port,
         metrics_port: args.metrics_port,
+        page: (!args.disable_page).then_some(PageOptions {
+            address: args.page_address,
+            port: args.page_port,
+            html: tenon_report::live_html,
+            asset: tenon_report::live_asset,
+        }),
         fake_kubelet: args.fake_kubelet,
         instance_groups: args
             .instance_groups
@@ -137,7 +143,7 @@ fn start_logging(args: &Args) -> Result<(), InputError> {
 }
 
 /// Completes on SIGTERM or SIGINT.
-fn termination() -> Result<impl Future<Output = ()>, Failure> {
+pub fn termination() -> Result<impl Future<Output = ()>, Failure> {
     let listen = |kind| signal(kind).map_err(|error| Failure::Failed(format!("cannot handle signals: {error}")));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     Ok(async move {

@@ -12,6 +12,7 @@ mod explain;
 mod plan;
 mod scenarios;
 mod simulate;
+mod top;
 mod traces;
 mod workspaces;
 
