@@ -241,10 +241,10 @@ class Cluster:
 
     def install_crds(self, folder: Path = CRDS) -> None:
         self.kubectl("create", "-f", str(folder))
-        if not wait_until(self._crds_served, timeout=60):
+        if not wait_until(self.crds_served, timeout=60):
             raise RuntimeError(f"the CRDs in {folder} are not served; see {self.dir}/apiserver.log")
 
-    def _crds_served(self) -> bool:
+    def crds_served(self) -> bool:
         """An established kind still answers lists and watches with 429 until the first request has filled its cache."""
         specs = [crd["spec"] for crd in self.items("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")]
         paths = [

@@ -78,7 +78,8 @@ impl Program {
     pub fn lease(&self) -> Option<ObjectKey> {
         let namespace = self.setting("leader-election-namespace").unwrap_or(&self.deployment.namespace);
         let name = self.setting("leader-election-name").unwrap_or("karpenter-leader-election");
-        (self.setting("disable-leader-election") != Some("true")).then(|| ObjectKey::new(namespace, name))
+        let is_on = |flag| self.setting(flag) == Some("true");
+        (!is_on("disable-leader-election") && !is_on("shadow")).then(|| ObjectKey::new(namespace, name))
     }
 }
 
