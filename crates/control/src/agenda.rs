@@ -28,6 +28,24 @@ pub enum Task {
     Reminders,
 }
 
+impl Task {
+    /// The controller of Karpenter's that does this work, for logs and metrics.
+    pub fn controller(&self) -> &'static str {
+        match self {
+            Self::Buffer(_) => "capacitybuffer",
+            Self::Claim(_) => "nodeclaim.lifecycle",
+            Self::Node(_) => "node.termination",
+            Self::Commands | Self::Surge(_) => "disruption.queue",
+            Self::Provision | Self::Tolerations | Self::Reminders => "provisioner",
+            Self::Evict(_) | Self::ForceDelete(_) => "eviction-queue",
+            Self::Pool(_) => "nodepool",
+            Self::Overlays => "nodeoverlay",
+            Self::CollectInstances => "instance.garbagecollection",
+            Self::Disrupt => "disruption",
+        }
+    }
+}
+
 /// A delay that doubles with each failure.
 #[derive(Clone, Copy)]
 pub struct Backoff {
@@ -106,6 +124,10 @@ impl Agenda {
     pub fn begin_operation(&mut self, task: Task) {
         self.dirty.remove(&task);
         self.busy.insert(task);
+    }
+
+    pub fn is_busy(&self, task: &Task) -> bool {
+        self.busy.contains(task)
     }
 
     /// Forgets the failures of a task that has just run and found nothing left to try.

@@ -62,6 +62,7 @@ impl Control {
         for delta in deltas {
             self.cluster.index(&delta);
             if self.synced {
+                self.note_change(&delta);
                 self.route(&delta);
             }
         }

@@ -10,11 +10,13 @@
 
 mod agenda;
 mod buffer;
+mod census;
 mod changes;
 pub mod cloud;
 mod cluster;
 mod conditions;
 mod disruption;
+mod facts;
 mod lifecycle;
 mod notices;
 mod offline;
@@ -36,9 +38,11 @@ use tenon_model::{Kind, Name, ObjectKey, Pod, SignedDuration, Timestamp};
 use tenon_planner::Overlays;
 
 use agenda::{Agenda, Task, after};
+pub use census::{Census, PoolCensus};
 use cloud::CloudEvent;
 use cluster::Cluster;
 pub use disruption::{DisruptionReason, Outlook, Prospect, Removal, SURGED_POD};
+pub use facts::{Decision, Fact, Runs};
 pub use offline::plan_offline;
 use outbox::{Outbox, Pending, Step};
 use protocol::{Effect, Input, OpId};
@@ -63,6 +67,7 @@ pub struct Control {
     task: Task,
     outbox: Outbox,
     said: notices::Said,
+    recorder: Option<facts::Recorder>,
     pools: BTreeMap<Name, pool::Memory>,
     buffer_pods: BTreeMap<ObjectKey, Vec<Arc<Pod>>>,
     provisioner: provision::Provisioner,
@@ -97,6 +102,7 @@ impl Control {
             task: Task::Provision,
             outbox: Outbox::default(),
             said: notices::Said::default(),
+            recorder: None,
             pools: BTreeMap::new(),
             buffer_pods: BTreeMap::new(),
             provisioner: provision::Provisioner::default(),
@@ -137,6 +143,7 @@ impl Control {
     /// Only takes note. The work is done in [`Control::poll_effect`], once for any number of inputs.
     pub fn handle(&mut self, now: Timestamp, input: Input) {
         self.now = now;
+        self.speak_for(None);
         match input {
             Input::Watch(change) => self.watch(change),
             Input::Cloud(CloudEvent::Catalog(catalog)) => self.catalog_changed(catalog),
@@ -180,6 +187,7 @@ impl Control {
 
     fn run(&mut self, task: Task) {
         self.task = task.clone();
+        self.speak_for(Some(&task));
         // A task that is pending has arranged to be woken.
         let (Ok(()) | Err(Pending)) = match &task {
             Task::Claim(name) => self.reconcile_claim(name),
@@ -199,6 +207,7 @@ impl Control {
             Task::Disrupt => self.disrupt(),
             Task::Reminders => self.repeat_reasons(),
         };
+        self.note_run(&task);
         self.agenda.settle(&task);
     }
 

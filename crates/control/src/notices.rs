@@ -8,7 +8,7 @@ use crate::Control;
 use crate::agenda::after;
 use crate::protocol::{Effect, Notice, Severity, Target};
 
-const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(2);
+pub const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(2);
 
 impl Target {
     pub(crate) fn of(kind: Kind, meta: &Meta) -> Self {
@@ -59,7 +59,10 @@ impl Said {
 }
 
 impl Control {
-    pub(crate) fn say(&mut self, notice: Notice) {
+    pub(crate) fn say(&mut self, mut notice: Notice) {
+        if let Some(controller) = self.speaker() {
+            notice = notice.field("controller", controller);
+        }
         self.outbox.push(Effect::Notice(notice));
     }
 

@@ -11,7 +11,8 @@ use crate::cloud::CloudRequest;
 use crate::protocol::{Edit, Effect, Notice, OpId, Outcome, Severity, Target, Write, WriteError};
 
 /// The conditions whose transitions are announced as events.
-const ANNOUNCED: [&str; 10] = [
+const ANNOUNCED: [&str; 11] = [
+    "ConsistentStateFound",
     "Drained",
     "Initialized",
     "InstanceTerminating",
@@ -108,13 +109,20 @@ impl Write {
 
 fn transitions(kind: Kind, meta: &Meta, before: &Conditions, after: &Conditions) -> Vec<Notice> {
     let announce = |name: &'static str| {
-        let new = after.get(name)?;
-        let old = before.get(name).map_or("Unknown", |old| old.status.as_str());
-        let status = new.status.as_str();
-        let message = || format!("{name} went from {old} to {status} ({}) {}", new.reason, new.message);
-        (old != status).then(|| Notice::new(Severity::Debug, message().trim_end()).about(kind, meta).event(name))
+        // It appears on every claim, and is news only when it changes.
+        let is_first = name == "ConsistentStateFound" && before.get(name).is_none();
+        Some(transition(name, before, after).filter(|_| !is_first)?.about(kind, meta))
     };
     ANNOUNCED.into_iter().filter_map(announce).collect()
+}
+
+/// The event for a condition whose status has changed.
+pub fn transition(name: &'static str, before: &Conditions, after: &Conditions) -> Option<Notice> {
+    let new = after.get(name)?;
+    let old = before.get(name).map_or("Unknown", |old| old.status.as_str());
+    let status = new.status.as_str();
+    let message = || format!("{name} went from {old} to {status} ({}) {}", new.reason, new.message);
+    (old != status).then(|| Notice::new(Severity::Debug, message().trim_end()).event(name))
 }
 
 impl Control {
@@ -145,6 +153,7 @@ impl Control {
 
     pub(crate) fn finish_operation(&mut self, id: OpId, outcome: Outcome) {
         let Some(operation) = self.outbox.in_flight.remove(&id) else { return };
+        self.note_outcome(&operation, &outcome);
         match (operation, outcome) {
             (Operation::Write(task, write, notices), Outcome::Written(Ok(reply))) => {
                 self.agenda.succeed(task);
@@ -152,7 +161,8 @@ impl Control {
                     self.log_deletion(&key.name, &notices);
                 }
                 self.record_write(&write, reply);
-                write.transitions().into_iter().chain(notices).for_each(|notice| self.say(notice));
+                let transitions = if self.settings.observes_state { write.transitions() } else { Vec::new() };
+                transitions.into_iter().chain(notices).for_each(|notice| self.say(notice));
             }
             (Operation::Write(task, write, _), Outcome::Written(Err(error))) => self.write_failed(task, &write, &error),
             (Operation::Tolerate(pod, claim), Outcome::Written(result)) => {

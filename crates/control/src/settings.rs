@@ -74,6 +74,8 @@ pub struct Settings {
     pub gates: Gates,
     /// The provider's. They apply under [`Gates::node_repair`].
     pub repair_policies: Vec<RepairPolicy>,
+    /// Whether objects' states are reported: in the census, in facts, and as events on conditions and finalizers.
+    pub observes_state: bool,
     /// Seeds the names of NodeClaims.
     pub seed: u64,
 }
@@ -97,6 +99,7 @@ impl Settings {
             default_spread: DefaultSpread::default(),
             gates: Gates::default(),
             repair_policies: [ConditionStatus::False, ConditionStatus::Unknown].map(unready).into(),
+            observes_state: true,
             seed: 0,
         }
     }

@@ -6,15 +6,18 @@ use std::time::Duration;
 
 use futures::AsyncBufRead;
 use http::{Method, Request, header};
+use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tower::layer::layer_fn;
 
 use crate::claims::Routes;
 use crate::error::describe;
+use crate::metrics::{Counted, Registry};
 use crate::resource::escape;
 use crate::{Error, Fence, Resource};
 
@@ -34,6 +37,8 @@ pub(crate) const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
+    /// Counts the client's requests.
+    pub(crate) registry: Arc<Registry>,
     server: String,
     root_certificates: Arc<[Vec<u8>]>,
     pub(crate) routes: Arc<Mutex<Routes>>,
@@ -106,8 +111,11 @@ impl Cluster {
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT)));
         let server = config.cluster_url.to_string();
         let root_certificates = config.root_cert.clone().unwrap_or_default().into();
-        let client = Client::try_from(config).map_err(|error| Error::Configuration(describe(&error)))?;
-        let cluster = Self { client, server, root_certificates, routes: Arc::default(), fence: Fence::default() };
+        let builder = ClientBuilder::try_from(config).map_err(|error| Error::Configuration(describe(&error)))?;
+        let registry = Arc::<Registry>::default();
+        let client = builder.with_layer(&layer_fn(|inner| Counted { inner, registry: registry.clone() })).build();
+        let cluster =
+            Self { client, registry, server, root_certificates, routes: Arc::default(), fence: Fence::default() };
         let server = cluster.server.clone();
         match within(CONNECT_TIMEOUT, cluster.get::<Value>("/version")).await {
             Ok(_) => Ok(cluster),

@@ -247,6 +247,7 @@ impl Driver {
 
     fn handle(&mut self, input: Input) {
         self.now = self.now.max(Timestamp::now());
+        self.observers.metrics.record_input(&input);
         self.control.handle(self.now, input);
     }
 
@@ -274,7 +275,8 @@ impl Driver {
     }
 
     fn dispatch(&mut self) {
-        while let Some((op, effect)) = self.control.poll_effect() {
+        while let Some((op, mut effect)) = self.control.poll_effect() {
+            self.observers.metrics.record_effect(op, &mut effect);
             match effect {
                 Effect::Write(write) => self.outbox.lane(lane_of(&write)).push_back(Request::Control(op, write)),
                 Effect::Cloud(request) => drop(self.to_cloud.send(ToCloud::Request(op, request))),
@@ -290,17 +292,12 @@ impl Driver {
         {
             self.requests.spawn(send(self.writer.clone(), self.observers.metrics.clone(), request));
         }
+        self.observers.metrics.record_turn(&mut self.control);
         self.observers.health.record_turn(self.control.is_synced());
     }
 
     fn solve(&mut self, op: OpId, problem: Box<Problem>, effort: Effort) {
-        let metrics = self.observers.metrics.clone();
-        self.solves.spawn_blocking(move || {
-            let started = Instant::now();
-            let plan = tenon_planner::plan(&problem, effort);
-            metrics.record_plan(started.elapsed());
-            Input::Done(op, Outcome::Solved(plan))
-        });
+        self.solves.spawn_blocking(move || Input::Done(op, Outcome::Solved(tenon_planner::plan(&problem, effort))));
     }
 
     fn announce(&mut self, notice: Notice) {

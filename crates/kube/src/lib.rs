@@ -38,6 +38,7 @@ pub use error::Error;
 pub use fence::Fence;
 pub use instance_groups::InstanceGroups;
 pub use lease::{Election, KAITO_ONLY_LEASE};
+pub use metrics::COMMIT;
 pub use notice::LOG_DETAILS;
 pub use objects::Verb;
 pub use outbox::RateLimit;

@@ -20,9 +20,10 @@ pub(crate) struct Observers {
 
 impl Observers {
     /// The driver answers the looks.
-    pub fn new() -> (Self, mpsc::Receiver<Look>) {
+    pub fn new(cluster: &Cluster, options: &Options) -> (Self, mpsc::Receiver<Look>) {
         let (window, looks) = Window::open();
-        (Self { health: Arc::default(), metrics: Arc::default(), window }, looks)
+        let metrics = Arc::new(Metrics::new(cluster.registry.clone(), options));
+        (Self { health: Arc::default(), metrics, window }, looks)
     }
 
     /// Dropping the result closes the ports, but for that of the probes.

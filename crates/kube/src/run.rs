@@ -47,7 +47,7 @@ pub async fn run<F: Future<Output = ()> + Send + 'static>(
     provider: impl FnOnce(CloudLink) -> F,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let (observers, looks) = Observers::new();
+    let (observers, looks) = Observers::new(&cluster, &options);
     let _servers = observers.open_ports(&cluster, &options).await?;
 
     let mut stop = pin!(stop);

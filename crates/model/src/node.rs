@@ -10,6 +10,8 @@ pub struct Node {
     pub capacity: Resources,
     pub allocatable: Resources,
     pub conditions: Conditions,
+    /// `status.phase`, which only simulated nodes still have.
+    pub phase: Option<Name>,
 }
 
 impl Node {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crate::{
-    CapacityBuffer, CsiNode, DaemonSet, Meta, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, Pod,
+    CapacityBuffer, Conditions, CsiNode, DaemonSet, Meta, Node, NodeClaim, NodeClass, NodeOverlay, NodePool, Pod,
     PodDisruptionBudget, Service, StorageClass, StoredTemplate, Volume, VolumeAttachment, VolumeClaim, Workload,
 };
 
@@ -87,6 +87,18 @@ kinds! {
     CsiNode(CsiNode) in csi_nodes,
     VolumeAttachment(VolumeAttachment) in attachments,
     Pod(Pod) in pods,
+}
+
+impl Object {
+    /// Those of a claim, a node or a pool.
+    pub fn conditions(&self) -> Option<&Conditions> {
+        match self {
+            Self::Node(node) => Some(&node.conditions),
+            Self::NodeClaim(claim) => Some(&claim.status.conditions),
+            Self::NodePool(pool) => Some(&pool.status.conditions),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

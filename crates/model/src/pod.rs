@@ -155,6 +155,8 @@ pub struct PodStatus {
 pub struct Pod {
     pub meta: Meta,
     pub shape: Arc<PodShape>,
+    /// Only metrics read them. They are kept out of the shape, so that they do not split groups of like pods.
+    pub limits: Option<Arc<Resources>>,
     pub node: Option<Name>,
     /// The PersistentVolumeClaims it mounts, those of generic ephemeral volumes included.
     pub volume_claims: Vec<Name>,

@@ -12,6 +12,8 @@ use crate::error::Result;
 pub(crate) struct Demand {
     /// Init containers first, in order.
     containers: Vec<(Role, Resources)>,
+    /// Of the containers that have any.
+    container_limits: Vec<(Role, Resources)>,
     pod_requests: Resources,
     pod_limits: Resources,
     pub overhead: Resources,
@@ -29,24 +31,41 @@ pub(crate) type ContainerDefaults = Resources;
 
 impl Demand {
     pub fn requests(&self, defaults: &ContainerDefaults) -> Resources {
-        let (mut running, mut init_peak) = (Resources::default(), Resources::default());
-        for (role, own) in &self.containers {
-            let mut requests = overridden(defaults.clone(), own);
-            if *role == Role::Init {
-                // Only the sidecars declared before it are running yet.
-                requests += &running;
-                init_peak.raise_to(&requests);
-            } else {
-                running += &requests;
-            }
-        }
-        running.raise_to(&init_peak);
+        let running = peak(&self.containers, defaults);
         // A pod-level limit stands in for a request only where no container makes one.
         let mut total = overridden(overridden(self.pod_limits.clone(), &running), &self.pod_requests);
         total += &self.overhead;
         total.set(keys::PODS, 1);
         total.iter().filter(|(_, amount)| *amount > 0).map(|(name, amount)| (name.clone(), amount)).collect()
     }
+
+    /// Overhead raises only the limits that are set.
+    pub fn limits(&self) -> Resources {
+        let mut total = overridden(peak(&self.container_limits, &Resources::default()), &self.pod_limits);
+        for (name, amount) in self.overhead.iter() {
+            if let Some(limit) = total.find(name) {
+                total.set(name.clone(), limit.saturating_add(amount));
+            }
+        }
+        total
+    }
+}
+
+/// The most that the containers hold at one time.
+fn peak(containers: &[(Role, Resources)], defaults: &Resources) -> Resources {
+    let (mut running, mut init_peak) = (Resources::default(), Resources::default());
+    for (role, own) in containers {
+        let mut held = overridden(defaults.clone(), own);
+        if *role == Role::Init {
+            // Only the sidecars declared before it are running yet.
+            held += &running;
+            init_peak.raise_to(&held);
+        } else {
+            running += &held;
+        }
+    }
+    running.raise_to(&init_peak);
+    running
 }
 
 fn overridden(mut base: Resources, overrides: &Resources) -> Resources {
@@ -71,6 +90,7 @@ impl Decoder {
         for (role, container) in containers(spec)? {
             self.note_slips(container, &CONTAINER_FIELDS)?;
             let (requests, limits) = self.requests_and_limits(container)?;
+            demand.container_limits.extend((!limits.is_empty()).then(|| (role, limits.clone())));
             let mut requests = overridden(limits, &requests);
             if role != Role::Init && status.exists() {
                 requests = self.while_resizing(requests, container, role, status)?;

@@ -1,7 +1,8 @@
+use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use tenon_model::{Labels, Name, PodShape};
+use tenon_model::{Labels, Name, PodShape, Resources};
 
 /// Makes equal names, labels and shapes share their memory.
 #[derive(Debug, Default)]
@@ -9,6 +10,7 @@ pub(crate) struct Interner {
     names: FxHashSet<Name>,
     labels: FxHashSet<Labels>,
     shapes: FxHashSet<Arc<PodShape>>,
+    limits: FxHashSet<Arc<Resources>>,
     len_after_sweep: usize,
 }
 
@@ -34,11 +36,11 @@ impl Interner {
     }
 
     pub fn shape(&mut self, shape: PodShape) -> Arc<PodShape> {
-        self.shapes.get(&shape).cloned().unwrap_or_else(|| {
-            let shape = Arc::new(shape);
-            self.shapes.insert(shape.clone());
-            shape
-        })
+        shared(&mut self.shapes, shape)
+    }
+
+    pub fn limits(&mut self, limits: Resources) -> Option<Arc<Resources>> {
+        (!limits.is_empty()).then(|| shared(&mut self.limits, limits))
     }
 
     /// Forgets what nothing else holds. It acts once the tables have doubled, so its cost per entry is constant.
@@ -49,12 +51,21 @@ impl Interner {
         }
         // Shapes hold labels, and both hold names.
         self.shapes.retain(|shape| Arc::strong_count(shape) > 1);
+        self.limits.retain(|limits| Arc::strong_count(limits) > 1);
         self.labels.retain(Labels::is_shared);
         self.names.retain(|name| Arc::strong_count(name) > 1);
         self.len_after_sweep = self.len();
     }
 
     fn len(&self) -> usize {
-        self.names.len() + self.labels.len() + self.shapes.len()
+        self.names.len() + self.labels.len() + self.shapes.len() + self.limits.len()
     }
+}
+
+fn shared<T: Eq + Hash>(table: &mut FxHashSet<Arc<T>>, value: T) -> Arc<T> {
+    table.get(&value).cloned().unwrap_or_else(|| {
+        let value = Arc::new(value);
+        table.insert(value.clone());
+        value
+    })
 }

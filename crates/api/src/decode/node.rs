@@ -17,6 +17,7 @@ impl Decoder {
             allocatable: allocatable.unwrap_or_else(|| capacity.clone()),
             capacity,
             conditions: self.conditions(object)?,
+            phase: self.name(object.at("status.phase"))?,
         })
     }
 

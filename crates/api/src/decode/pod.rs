@@ -43,6 +43,7 @@ impl Decoder {
         let pod = Pod {
             meta,
             shape: self.interner.shape(shape),
+            limits: self.interner.limits(unadmitted.demand.limits()),
             node,
             volume_claims,
             reserved_for,

@@ -16,6 +16,20 @@ fn watched(decoder: &mut Decoder, name: &str, spec: &str) -> Arc<Pod> {
 }
 
 #[test]
+fn limits_add_up_like_requests_and_leave_the_shape_alone() {
+    let container = |limit| format!(r#"{{"resources": {{"requests": {{"cpu": 1}}, "limits": {{"cpu": {limit}}}}}}}"#);
+    let spec = |app, init| {
+        let overhead = r#""overhead": {"cpu": 1, "memory": 5}"#;
+        format!(r#"{overhead}, "containers": [{0}, {0}], "initContainers": [{1}]"#, container(app), container(init))
+    };
+    let mut decoder = Decoder::default();
+    let [a, b] = [spec(2, 3), spec(2, 7)].map(|spec| watched(&mut decoder, "a", &spec));
+    let limits = [&a, &b].map(|pod| pod.limits.as_ref().map(|limits| (limits.cpu(), limits.find("memory"))));
+    assert_eq!(limits, [Some((5000, None)), Some((8000, None))]);
+    assert!(Arc::ptr_eq(&a.shape, &b.shape));
+}
+
+#[test]
 fn requests_follow_the_schedulers_formula() {
     let app = "containers: [{resources: {requests: {cpu: 2}}}]";
     let (init, sidecar) =

@@ -37,7 +37,7 @@ impl Control {
             return Ok(());
         }
 
-        claim.status.node_name.iter().for_each(|node| self.report_misread_protections(node));
+        claim.status.node_name.iter().for_each(|node| self.report_protections(node));
         let mut assessed = NodeClaim::clone(claim);
         let (stored, seen) = (claim.status.last_pod_event, self.last_pod_event(claim));
         if seen >= stored.map(|at| after(at, POD_EVENT_INTERVAL)) {

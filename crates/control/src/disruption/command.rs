@@ -11,12 +11,13 @@ use super::{Disruptor, Reason};
 use crate::Control;
 use crate::agenda::{Backoff, Task, after};
 use crate::conditions::Editor;
+use crate::facts::{Decision, Fact};
 use crate::lifecycle::disrupted_taint;
 use crate::outbox::Step;
 use crate::placement::{Class, Host};
 use crate::protocol::{Edit, Notice, Severity, Write};
 
-const DISRUPTION_REASON: &str = "DisruptionReason";
+pub const DISRUPTION_REASON: &str = "DisruptionReason";
 const SHORTEST_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 /// Longer than a claim can take to launch, register and initialize before it is given up.
 const LONGEST_TIMEOUT: SignedDuration = SignedDuration::from_hours(1);
@@ -46,6 +47,8 @@ pub enum Stage {
 pub struct Command {
     pub id: CommandId,
     pub reason: Reason,
+    /// As it was issued. Nodes may drop out later.
+    pub decision: Decision,
     pub stage: Stage,
     pub began: Timestamp,
     pub deadline: Timestamp,
@@ -103,7 +106,7 @@ fn announcement(reason: Reason, planned: &Move, replacements: &[Name]) -> Notice
     let names: Vec<&str> = planned.removed.iter().map(HostName::as_str).collect();
     let types: Vec<&str> = planned.nodes.iter().map(|node| &*node.instance_type.name).collect();
     let notice = Notice::new(Severity::Info, "disrupting node(s)")
-        .field("reason", reason.as_str().to_lowercase())
+        .field("reason", reason.lowercase())
         .field("decision", if types.is_empty() { "delete" } else { "replace" })
         .field("nodes", names.join(","))
         .field("nodeclaims", claims_of(&planned.removed).join(","))
@@ -142,6 +145,7 @@ impl Control {
         let command = Command {
             id: self.disruptor.commands_issued,
             reason,
+            decision: Decision { reason, removed: removed.len(), replacements: replacements.len() },
             stage: Stage::Tainting,
             began: self.now,
             deadline: after(self.now, LONGEST_TIMEOUT),
@@ -158,6 +162,8 @@ impl Control {
         };
         self.log_move(reason, &planned, &command.replacements);
         self.say(announcement(reason, &planned, &command.replacements));
+        self.note(|_| Fact::Decided(command.decision));
+        self.report_approval(&command, &planned);
         self.disruptor.commands.insert(command.id, command);
         self.disruptor.favours_consolidation |= reason == Reason::Drifted;
         self.agenda.wake(Task::Commands);
@@ -165,6 +171,7 @@ impl Control {
 
     /// Gives up a command that has evicted nothing. Replacements that exist stay, until they are themselves removed.
     pub(super) fn roll_back(&mut self, command: &Command, why: &str) {
+        self.note(|_| Fact::RolledBack(command.decision));
         for claim in command.replacements.iter().filter(|_| command.stage == Stage::Tainting) {
             self.cancel_order(claim);
         }

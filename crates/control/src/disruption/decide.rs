@@ -11,12 +11,12 @@ use super::inquiry::{Answer, Findings, Inquiry, Question};
 use super::survey::{Member, Roll, Survey, take_one};
 use super::wear::youth;
 use super::{Proposal, Reason};
-use crate::Control;
 use crate::agenda::{Task, after};
 use crate::outbox::{Operation, Pending, Step};
 use crate::placement::{Host, SEATS};
 use crate::pool::{Allowance, static_node};
 use crate::protocol::{Effect, Notice, Severity};
+use crate::{Control, notices};
 
 /// A node must stay removable for this long before anything is done to it.
 const VALIDATION: SignedDuration = SignedDuration::from_secs(15);
@@ -32,6 +32,7 @@ const SPARE_AWAITED_FOR: SignedDuration = SignedDuration::from_mins(10);
 struct Remarks {
     notices: Vec<Notice>,
     next_change: Option<Timestamp>,
+    candidates: usize,
 }
 
 impl Remarks {
@@ -53,7 +54,7 @@ impl Remarks {
             }
         }
         let blockers = roll.blocked.iter().filter_map(|(_, blocker)| blocker.until());
-        Self { notices, next_change: blockers.chain(roll.widens_at).min() }
+        Self { notices, next_change: blockers.chain(roll.widens_at).min(), candidates: roll.candidates }
     }
 }
 
@@ -220,6 +221,7 @@ impl Control {
     }
 
     fn remark(&mut self, reason: Reason, remarks: Remarks) {
+        self.disruptor.eligible[reason as usize] = remarks.candidates;
         remarks.notices.into_iter().for_each(|notice| self.say_once_in(REPEAT_AFTER, notice));
         remarks.next_change.into_iter().for_each(|at| self.look_again(reason, at));
     }
@@ -305,7 +307,7 @@ impl Control {
         Some(format!("node {}, which was to take pods, is leaving", gone.host.as_str()))
     }
 
-    fn tell_all(&mut self, hosts: &[HostName], event: &'static str, message: &str) {
-        hosts.iter().for_each(|host| self.tell_of(host.as_str(), event, message, SignedDuration::ZERO));
+    pub(super) fn tell_all(&mut self, hosts: &[HostName], event: &'static str, message: &str) {
+        hosts.iter().for_each(|host| self.tell_of(host.as_str(), event, message, notices::REPEAT_AFTER));
     }
 }

@@ -3,6 +3,8 @@
 use tenon_model::Name;
 use tenon_planner::{Effort, Kept, Move, Review};
 
+use super::Reason;
+
 #[derive(Debug)]
 pub(super) enum Question {
     Replace,
@@ -35,6 +37,15 @@ pub(super) enum Answer {
 }
 
 impl Inquiry {
+    pub fn reason(&self) -> Reason {
+        if matches!(self.question, Question::Replace) { Reason::Drifted } else { Reason::Underutilized }
+    }
+
+    /// How many pods may need a new place.
+    pub fn pods(&self) -> usize {
+        self.review.candidates.iter().map(|candidate| candidate.pods.len()).sum()
+    }
+
     pub fn answer(self) -> Findings {
         let Self { review, question } = self;
         Findings(match question {

@@ -17,6 +17,7 @@ mod landing;
 mod offline;
 mod pace;
 mod progress;
+mod reporting;
 mod shortage;
 mod standing;
 mod surge;
@@ -51,7 +52,7 @@ pub enum DisruptionReason {
 use DisruptionReason as Reason;
 
 impl DisruptionReason {
-    const ALL: [Self; 3] = [Self::Empty, Self::Drifted, Self::Underutilized];
+    pub const ALL: [Self; 3] = [Self::Empty, Self::Drifted, Self::Underutilized];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -97,6 +98,8 @@ pub struct Disruptor {
     provider_drift: BTreeMap<Name, Option<Name>>,
     /// By [`Reason`].
     paces: [Pace; 3],
+    /// By [`Reason`]: how many nodes only budgets could have kept from going, at the last look.
+    eligible: [usize; 3],
     /// Drift has had its turn at the budgets, so consolidation is next.
     favours_consolidation: bool,
     /// How many pods have left nodes that were staying: a measure of how much the workload has changed.

@@ -89,6 +89,7 @@ impl Control {
                 }
                 self.await_holds(command, since)?;
                 self.note_wear(command);
+                self.note_saving(command);
                 command.removed.iter().for_each(|claim| self.agenda.wake(Task::Claim(claim.clone())));
                 command.deadline = after(self.now, command.patience);
                 Ok(Stage::Landing { since, evicted: None })

@@ -44,6 +44,8 @@ pub struct Tally {
 pub struct Roll<'a> {
     pub eligible: Vec<Member<'a>>,
     pub blocked: Vec<(Member<'a>, Blocker)>,
+    /// How many were eligible, budgets apart.
+    pub candidates: usize,
     /// By pool: how many of the eligible may go.
     pub allowances: BTreeMap<Name, u32>,
     /// When a scheduled budget next stops limiting them.
@@ -167,7 +169,9 @@ impl<'a> Survey<'a> {
                     .clone()
                     .err()
             };
-            match self.blocker(member, reason).or_else(&mut by_budget) {
+            let blocker = self.blocker(member, reason);
+            roll.candidates += usize::from(blocker.is_none());
+            match blocker.or_else(&mut by_budget) {
                 Some(blocker) => roll.blocked.push((member, blocker)),
                 None => roll.eligible.push(member),
             }

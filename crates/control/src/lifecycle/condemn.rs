@@ -30,7 +30,7 @@ const REPAIR_BLOCKED_QUIET: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone)]
 pub struct Verdict {
-    reason: &'static str,
+    pub reason: &'static str,
     detail: String,
 }
 

@@ -133,10 +133,18 @@ impl Control {
         true
     }
 
-    /// Warns of annotations that protect nothing, while there is still time to mend them.
-    pub(crate) fn report_misread_protections(&mut self, node: &str) {
-        let notices: Vec<Notice> = self.cluster.pods_on(node).filter_map(|pod| misread_protection(pod)).collect();
-        self.say_all_once(notices);
+    /// Warns of annotations that protect nothing while there is still time to mend them, and says when others end.
+    pub(crate) fn report_protections(&mut self, node: &str) {
+        let annotated = self.cluster.pods_on(node).filter(|pod| pod.meta.annotations.contains(DO_NOT_DISRUPT));
+        for pod in annotated.cloned().collect::<Vec<_>>() {
+            self.say_all_once(misread_protection(&pod));
+            let Some(end) = protection_end(&pod).ok().flatten().filter(|end| *end != Timestamp::MAX) else { continue };
+            let (event, message) = match self.is_due(end) {
+                true => ("DoNotDisruptGracePeriodElapsed", format!("{DO_NOT_DISRUPT} no longer protects the pod")),
+                false => ("DoNotDisruptUntil", format!("{DO_NOT_DISRUPT} protects the pod until {end:.0}")),
+            };
+            self.say_all_once([Notice::new(Severity::Debug, message).about(Kind::Pod, &pod.meta).event(event)]);
+        }
     }
 
     fn say_all_once(&mut self, notices: impl IntoIterator<Item = Notice>) {

@@ -72,6 +72,10 @@ impl Machine {
         }
     }
 
+    pub fn condemned_for(&self) -> Option<&'static str> {
+        self.verdict.as_ref().map(|verdict| verdict.reason)
+    }
+
     fn is_gone(&self) -> bool {
         matches!(self.sighting, Sighting::Gone)
     }

@@ -62,13 +62,14 @@ pub fn deadline_of(claim: &NodeClaim) -> Option<Timestamp> {
     claim.meta.annotations.get(DEADLINE)?.parse().ok()
 }
 
-/// Drops the finalizer, and returns what to say about it.
-fn release(kind: Kind, meta: &mut Meta, message: &str) -> Notice {
-    meta.finalizers.retain(|finalizer| **finalizer != *FINALIZER);
-    Notice::new(Severity::Info, message).about(kind, meta).event("Finalized")
-}
-
 impl Control {
+    /// Drops the finalizer, and returns what to say about it.
+    fn release(&self, kind: Kind, meta: &mut Meta, message: &str) -> Notice {
+        meta.finalizers.retain(|finalizer| **finalizer != *FINALIZER);
+        let notice = Notice::new(Severity::Info, message).about(kind, meta);
+        if self.settings.observes_state { notice.event("Finalized") } else { notice }
+    }
+
     pub(super) fn terminate_claim(&mut self, claim: &Arc<NodeClaim>) -> Step {
         let is_ours = |node: &&Arc<Node>| claim.is_registered() || has_finalizer(&node.meta);
         let node = self.cluster.node_of(claim).filter(is_ours).cloned();
@@ -91,7 +92,7 @@ impl Control {
         }
         self.terminate_instance(claim)?;
         let mut released = NodeClaim::clone(claim);
-        let notice = release(Kind::NodeClaim, &mut released.meta, "deleted nodeclaim");
+        let notice = self.release(Kind::NodeClaim, &mut released.meta, "deleted nodeclaim");
         self.write(Write::EditClaim(Edit { before: claim.clone(), after: Arc::new(released) }), [notice])
     }
 
@@ -190,7 +191,7 @@ impl Control {
 
     fn release_node(&mut self, node: &Arc<Node>) -> Step {
         let mut released = Node::clone(node);
-        let notice = release(Kind::Node, &mut released.meta, "deleted node");
+        let notice = self.release(Kind::Node, &mut released.meta, "deleted node");
         self.write(Write::EditNode(Edit { before: node.clone(), after: Arc::new(released) }), [notice])
     }
 

@@ -113,8 +113,7 @@ impl Control {
             let NodeClaim { meta, spec, .. } = static_claim(pool, &catalog);
             return (0..count).for_each(|_| self.order_unplanned_claim(pool, &meta.labels, &spec.requirements));
         }
-        let notice = Notice::new(Severity::Warning, "no instance type on sale meets the NodePool's requirements");
-        self.say_once(notice.about(Kind::NodePool, &pool.meta).event("NoCompatibleInstanceTypes"));
+        self.report_empty_pool(pool);
         if let Some(at) = shortage_ends {
             self.agenda.wake_at(self.task.clone(), at);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_model::{Kind, Name, NodePool, Pod, Resources, SignedDuration, Timestamp, keys};
-use tenon_planner::{HostName, Placement, Plan, PlannedNode, Unschedulable};
+use tenon_planner::{Cause, HostName, Placement, Plan, PlannedNode, PoolCause, Reason, Unschedulable};
 
 use crate::Control;
 use crate::agenda::{Task, after};
@@ -16,6 +16,7 @@ use crate::protocol::{Notice, Severity};
 
 /// The API server drops events after an hour.
 const REPEAT_REASONS_AFTER: SignedDuration = SignedDuration::from_mins(50);
+const REPEAT_EMPTY_POOL_AFTER: SignedDuration = SignedDuration::from_mins(1);
 const NOMINATION_INTERVAL: SignedDuration = SignedDuration::from_millis(200);
 const NOMINATION_BURST: i32 = 10;
 
@@ -145,7 +146,20 @@ impl Control {
         fits
     }
 
+    pub(crate) fn report_empty_pool(&mut self, pool: &NodePool) {
+        let notice = Notice::new(Severity::Warning, "no instance type on sale meets the NodePool's requirements");
+        let notice = notice.about(Kind::NodePool, &pool.meta).event("NoCompatibleInstanceTypes");
+        self.say_once_in(REPEAT_EMPTY_POOL_AFTER, notice);
+    }
+
     fn report(&mut self, unschedulable: &Unschedulable) {
+        if let Reason::Pools(causes) = &unschedulable.reason {
+            let is_empty = |own: &&PoolCause| matches!(own.cause, Cause::NoOfferings { .. });
+            for empty in causes.iter().filter(is_empty) {
+                let Some(pool) = self.cluster.pool(&empty.pool).cloned() else { continue };
+                self.report_empty_pool(&pool);
+            }
+        }
         let mut sentences = vec![unschedulable.reason.to_string()];
         sentences.extend(self.provisioner.pools_left_out.iter().cloned());
         let reason: Name = sentences.join("; ").into();

@@ -48,6 +48,10 @@ impl Provisioner {
         self.uncreated.values()
     }
 
+    pub fn has_ordered(&self, claim: &Name) -> bool {
+        self.uncreated.contains_key(claim)
+    }
+
     pub fn confirm_creation(&mut self, claim: &Name) {
         self.uncreated.remove(claim);
     }

@@ -224,6 +224,11 @@ impl World {
         self.env.history.replace(Vec::new()).unwrap_or_default()
     }
 
+    /// See [`Control::take_facts`].
+    pub fn take_facts(&mut self) -> Vec<tenon_control::Fact> {
+        self.driver.control.as_mut().map(Control::take_facts).unwrap_or_default()
+    }
+
     pub fn now(&self) -> Timestamp {
         self.env.now()
     }

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
-use clap::{Arg, ArgAction, ValueEnum};
+use clap::builder::{BoolValueParser, BoolishValueParser, NonEmptyStringValueParser, TypedValueParser};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, Command, ValueEnum};
 use tenon_model::SignedDuration;
 
 use super::gates::FeatureGates;
@@ -88,6 +89,9 @@ pub struct Args {
     /// Serves /metrics
     #[arg(long, env, value_name = "PORT", default_value = "8080", help_heading = KARPENTER)]
     pub metrics_port: u16,
+    /// Drop the metrics on each pod, node, NodeClaim and NodePool, and the events on their conditions
+    #[arg(long, env, help_heading = KARPENTER)]
+    pub disable_cluster_state_observability: bool,
     /// The least severe lines to log
     #[arg(long, env, default_value = "info", help_heading = KARPENTER)]
     pub log_level: LogLevel,
@@ -95,10 +99,8 @@ pub struct Args {
     #[arg(long, env, value_name = "PATHS", default_value = "stdout", value_delimiter = ',', help_heading = KARPENTER)]
     pub log_output_paths: Vec<String>,
 
-    #[arg(long, env, value_name = "MILLICORES", help_heading = INERT)]
+    #[arg(long, env, value_name = "MILLICORES", allow_negative_numbers = true, help_heading = INERT)]
     cpu_requests: Option<i64>,
-    #[arg(long, env, help_heading = INERT)]
-    disable_cluster_state_observability: bool,
     #[arg(long, env, help_heading = INERT)]
     enable_profiling: bool,
     #[arg(long, env, default_value = "true", help_heading = INERT)]
@@ -145,7 +147,6 @@ impl Args {
     pub fn without_effect(&self) -> Vec<(String, &'static str)> {
         let flags = [
             (self.cpu_requests.is_some(), "cpu-requests", "Tenon's concurrency is fixed"),
-            (self.disable_cluster_state_observability, "disable-cluster-state-observability", "there is none to drop"),
             (self.enable_profiling, "enable-profiling", "Tenon has no profiling endpoint"),
             (!self.ignore_dra_requests, "ignore-dra-requests", "pods with DRA claims are reported as unsupported"),
             (self.karpenter_service.is_some(), "karpenter-service", "Tenon has no webhook"),
@@ -170,7 +171,32 @@ fn as_karpenter_reads(mut arg: Arg) -> Arg {
         arg = arg.default_value("false");
     }
     let optional = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
-    optional.value_parser(BoolishValueParser::new()).value_name("BOOL").hide_possible_values(true)
+    optional.value_parser(Switch).value_name("BOOL").hide_possible_values(true)
+}
+
+/// A flag takes `true` or `false`, and a variable also the likes of `1` and `0`.
+#[derive(Clone)]
+struct Switch;
+
+impl TypedValueParser for Switch {
+    type Value = bool;
+
+    fn parse_ref(&self, command: &Command, arg: Option<&Arg>, value: &OsStr) -> Result<bool, clap::Error> {
+        BoolValueParser::new().parse_ref(command, arg, value)
+    }
+
+    fn parse_ref_(
+        &self,
+        command: &Command,
+        arg: Option<&Arg>,
+        value: &OsStr,
+        source: ValueSource,
+    ) -> Result<bool, clap::Error> {
+        match source {
+            ValueSource::EnvVariable => BoolishValueParser::new().parse_ref(command, arg, value),
+            _ => self.parse_ref(command, arg, value),
+        }
+    }
 }
 
 /// Gives the long flags of `tenon run` a second dash where they have one, as Go programs allow.

@@ -96,6 +96,7 @@ fn settings(args: &Args, class: Resource) -> Settings {
         planner: args.planning.options(),
         default_spread: args.planning.default_spread(),
         gates: args.feature_gates.gates,
+        observes_state: !args.disable_cluster_state_observability,
         // A restart must not repeat the names that it gave before.
         seed: RandomState::new().hash_one(std::process::id()),
         ..Settings::new(class.group(), class.kind())

@@ -7,6 +7,7 @@ mod execution;
 mod overview;
 mod rollback;
 mod surge;
+mod telemetry;
 
 use super::*;
 
