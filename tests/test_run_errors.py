@@ -67,6 +67,18 @@ def test_bad_setting_is_named(tenon, nowhere, name, value):
     assert name.lower().replace("_", "-") in error
 
 
+@pytest.mark.parametrize("flag", ["--metrics-port=abc", "--enable-profiling=1"])
+def test_bad_flag_is_named(tenon, nowhere, flag):
+    status, error = fail(tenon, nowhere, "run", flag)
+    assert status == 2
+    assert all(part in error for part in flag.split("="))
+
+
+@pytest.mark.parametrize("env", [{"ENABLE_PROFILING": "1"}, {"LOG_LEVEL": ""}, {"CPU_REQUESTS": "0"}])
+def test_variable_that_karpenter_accepts_is_accepted(tenon, nowhere, env):
+    assert "cannot reach the cluster" in fail(tenon, nowhere, "run", **env)[1]
+
+
 def test_missing_crds_come_with_the_command_that_installs_them(tenon, tmp_path):
     with Cluster(tmp_path, api_only=True) as cluster:
         status, error = fail(tenon, cluster.kubeconfig, "run")

@@ -72,6 +72,16 @@ serviceMonitor:
   interval: 30s
   labels: {}
 
+# The alerts and the dashboard of docs/metrics.md.
+prometheusRule:
+  # Needs the Prometheus Operator.
+  enabled: false
+  labels: {}
+dashboard:
+  # A ConfigMap, with the label that Grafana's sidecar looks for.
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
 # By default 2, or 1 in shadow.
 replicas: null
 # By default system-cluster-critical. A shadow has none, so that it preempts nothing.
