@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -14,6 +15,7 @@ from chart import CHART, LOADER, Accounts, helm, render, values_for
 from cluster import MERGE_PATCH, STRATEGIC_PATCH, Cluster, free_port
 from live import DEPLOYMENTS, PODS, eventually, pod_spec, workload
 
+ROOT = CHART.parent.parent
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 JSON_PATCH = "application/json-patch+json"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/{}/leases"
@@ -337,6 +339,25 @@ def test_an_autoscaler_under_another_lease_stops_the_installation(site):
     long_ago = {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}
     cluster.call("PATCH", LEASES.format("kops") + "/karpenter-leader-election", long_ago)
     assert objection() == ""
+
+
+def test_the_manuals_commands_work(tmp_path):
+    page = (ROOT / "docs/install.md").read_text().partition("## The chart")[2]
+    shadow, act, trial, remove = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    [example] = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    assert variables(render(yaml.safe_load(example)))["PLACEMENT"] == "off"
+
+    with Cluster(tmp_path, api_only=True) as cluster:
+        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "KUBECONFIG": str(cluster.kubeconfig)}
+        env |= {"REGISTRY": "example.com", "ROLE": "arn:aws:iam::123456789012:role/tenon"}
+
+        def pods_after(commands):
+            subprocess.run(["bash", "-ec", commands], cwd=ROOT, env=env, check=True)
+            deployments = cluster.items("/apis/apps/v1/deployments")
+            return [(item["spec"]["replicas"], "SHADOW" in json.dumps(item["spec"])) for item in deployments]
+
+        steps = [pods_after(commands) for commands in (shadow, act, remove, trial)]
+        assert steps == [[(1, True)], [(2, False)], [], [(1, False)]]
 
 
 def test_crds_of_others_are_untouched_and_none_goes_with_the_release(site):
