@@ -14,7 +14,7 @@ from azure_rig.server import Reply, Server, certificate
 from azure_rig.site import CLASS, REFERENCE, Site
 from cluster import wait_until
 from crd_cases import AKS_SPEC, CONDITION
-from live import CLAIMS, LEASES, NODES, conditions, eventually
+from live import CLAIMS, EVENTS, LEASES, NODES, conditions, eventually
 
 TYPE, ZONE = "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
@@ -284,6 +284,30 @@ def test_a_pool_of_another_provisioner_is_never_deleted(site, fake):
     site.cluster.call("DELETE", f"{CLAIMS}/ws1")
     eventually(lambda: "Tenon leaves alone" in tenon.log.read_text(), "Tenon refuses")
     assert fake.sent("DELETE") == []
+
+
+def test_a_node_that_karpenter_launched_is_not_expired_or_collected_and_the_user_is_told(site, fake):
+    fake.plant("aksmanagedap", mode="Machines")
+    fake.plant("aksmanagedap/machines/theirs", tags={"karpenter.sh_nodepool": "general"})
+    metadata = {
+        "name": "theirs",
+        "labels": {"karpenter.sh/nodepool": "general"},
+        "finalizers": ["karpenter.sh/termination"],
+    }
+    spec = {"nodeClassRef": REFERENCE, "requirements": [], "expireAfter": "1s"}
+    site.cluster.call(
+        "POST", CLAIMS, {"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": metadata, "spec": spec}
+    )
+    status = {
+        "providerID": "azure:///theirs",
+        "conditions": [CONDITION | {"type": kind} for kind in ("Launched", "Registered")],
+    }
+    theirs = site.cluster.call("PATCH", f"{CLAIMS}/theirs/status", {"status": status})
+    want_node(site)
+    site.live.await_running(1)
+    events = f"{EVENTS}?fieldSelector=reason%3DInstanceNotOwned,involvedObject.name%3Dtheirs"
+    eventually(lambda: site.live.items(events), "Tenon says that it cannot manage the node")
+    assert (site.cluster.call("GET", f"{CLAIMS}/theirs"), fake.sent("DELETE")) == (theirs, [])
 
 
 def test_beside_auto_provisioning_only_the_claims_that_it_ignores_are_served(site, fake):

@@ -49,7 +49,8 @@ impl Provider {
             // No pool would replace a claim of Kaito's.
             let class = self.state().classes.get(&claim.spec.class.name).cloned();
             let class = class.filter(|class| class.conditions.is_true("Ready") && !kaito::is_claim(&claim.meta));
-            let Some(class) = class else { continue };
+            // Sizes are listed only once this leader has read the cluster's version for itself.
+            let Some(class) = class.filter(|_| self.state().listing.is_some()) else { continue };
             let reason = drift(vm, &class, &self.state().aks, &newest_images).map(Name::from);
             self.herald.announce(CloudEvent::Drift { provider_id, reason });
             let spec = AksNodeClass::parse(&class.spec).ok().filter(|spec| self.validate(spec).is_ok());

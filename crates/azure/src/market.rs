@@ -88,7 +88,14 @@ impl Provider {
         loop {
             match AksCluster::read(&self.client, &self.settings).await {
                 Ok(cluster) => self.state().aks = cluster,
-                Err(error) => tracing::warn!(%error, "cannot read the AKS cluster"),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot read the AKS cluster");
+                    // What was read at startup is old if this replica has stood by since.
+                    if self.state().listing.is_none() {
+                        sleep(self.settings.poll_interval).await;
+                        continue;
+                    }
+                }
             }
             let region = self.state().aks.region.clone();
             // Quota comes first, so that the first catalog heeds it.
