@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from aws_rig.fixtures import want_node
-from live import CLAIMS, LEASES, NODES, PATIENCE, PODS, POOLS, eventually, reservations
+from live import CLAIMS, LEASES, NODES, PATIENCE, POOLS, eventually
 
 LEASE = f"{LEASES}/karpenter-leader-election"
 ELECTED = {"DISABLE_LEADER_ELECTION": "false", "LEADER_ELECTION_NAMESPACE": "default"}
@@ -25,7 +25,9 @@ class Audit:
         self.cluster, self.earlier = cluster, len(cluster.audited())
 
     def requests(self):
-        events = [one for one in self.cluster.audited()[self.earlier :] if one["userAgent"].startswith("tenon/")]
+        events = [
+            one for one in self.cluster.audited()[self.earlier :] if one.get("userAgent", "").startswith("tenon/")
+        ]
         return [(one["verb"], one.get("objectRef", {}).get("resource")) for one in events]
 
     def writes(self):
@@ -125,22 +127,20 @@ def test_a_cold_standby_is_ready_and_watches_nothing(live):
 
 
 def test_a_standby_whose_watches_lag_does_not_buy_the_last_leaders_node_again(live, tmp_path):
-    live.add_pool()
-    live.kubelets.working.clear()
+    live.add_pool(delay="1h")
     leader = live.start(**ELECTED)
     eventually(lambda: leader.logged("became leader"), "the first replica leads")
     with lagging_server(live, tmp_path) as (kubeconfig, stalled):
         standby = live.start(f"--kubeconfig={kubeconfig}", NO_PROXY="127.0.0.1", **ELECTED)
         eventually(lambda: stalled == {CLAIMS, NODES}, "the standby's watches have stalled")
         live.add_pending("web", 1, "3")
-        eventually(lambda: live.items(NODES) and reservations(live.items(PODS)[0]), "a node boots for the pod")
+        eventually(lambda: leader.logged("launched nodeclaim"), "a node boots for the pod")
         assert leader.stop() == 0
-        # This pod shows when the new leader has planned. It needs a node of its own.
+        # This pod needs a node of its own, which shows that the new leader has planned.
         live.add_pending("late", 1, "3")
-        eventually(lambda: standby.logged("launched nodeclaim"), "the new leader has bought a node")
-        live.kubelets.working.set()
-        live.await_running(2)
-        assert len(live.items(CLAIMS)) == live.kubelets.nodes_launched == 2
+        eventually(lambda: "default/late-" in json.dumps(live.items(CLAIMS)), "the new leader has bought a node")
+        assert standby.stop() == 0
+        assert len(live.items(CLAIMS)) == 2
 
 
 def test_a_leader_that_wakes_from_a_pause_in_mid_launch_sends_nothing_more(site):

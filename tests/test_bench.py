@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 
 import check
+import churn
 import contest
 import inputs
 import plans
+from churn_rig import Launch, Sample
 from fractional import cheapest_fleet
 
 BENCH = Path(check.__file__).parent
@@ -118,3 +120,23 @@ def test_contest_measures_a_scale_up(tenon, tmp_path):
     figures = json.loads(done.stdout)["scaleUp"]
     assert (figures["running"], figures["daemonPodsPending"]) == (40, 0)
     assert figures["costPerHour"] >= check.lower_bound(*check.load(tmp_path / "catalog.json", files[1::2]))
+
+
+def test_churn_finds_double_launches_leftovers_and_growth():
+    launches = [Launch(claim, "general", 0) for claim in ("a", "b", "a")]
+    assert churn.launched_twice(launches) == ["claim a got 2 instances"]
+
+    claim = {"metadata": {"name": "a"}, "status": {"providerID": "aws:///zone/i-1"}}
+    node = {"metadata": {"name": "i-1"}, "spec": {}}
+    assert churn.leftovers([claim], [node], {"i-1"}) == []
+    assert churn.leftovers([claim], [node], {"i-1", "i-2"}) == ["instance i-2 has no claim"]
+    assert churn.leftovers([claim], [node], set()) == ["node i-1 has no instance"]
+    assert churn.leftovers([claim], [], {"i-1"}) == ["claim a has no node"]
+    held = {"metadata": {"name": "i-1", "deletionTimestamp": "now"}, "spec": {"taints": [{"key": "k"}]}}
+    assert churn.leftovers([claim], [held], {"i-1"}) == ["node i-1 has the taint k", "i-1 is held by a finalizer"]
+
+    def grown(minutes, mib=0, files=0):
+        found = churn.growth([Sample(60 * at, 20 + mib * at, 9 + files * at, 4) for at in range(minutes + 1)])
+        return found and found["grown"]
+
+    assert [grown(30), grown(30, mib=0.2), grown(30, files=1), grown(10, mib=5)] == [[], ["mib"], ["files"], None]
