@@ -128,6 +128,7 @@ class Replica:
     name: str
     process: subprocess.Popen[bytes]
     log: Path
+    metrics_port: int
     # The exit statuses that the benchmark has asked for.
     expected: set[int] = field(default_factory=set)
     samples: dict[str, list[Sample]] = field(default_factory=lambda: {"standby": [], "leader": []})
@@ -144,6 +145,12 @@ class Replica:
             self.samples["leader" if self.has_led else "standby"].append(
                 Sample(now, mib, files, int(status["Threads"]))
             )
+
+    def scrape(self) -> None:
+        """As Prometheus would, since serving metrics could leak too."""
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.metrics_port, timeout=2)) as connection:
+            connection.request("GET", "/metrics")
+            connection.getresponse().read()
 
     def crash(self) -> str | None:
         """What is wrong with the way in which it ended, if anything."""
@@ -184,10 +191,15 @@ class Replicas:
         for replica in alive:
             if now - replica.sampled >= SAMPLE_SECONDS:
                 replica.sample(now)
+                replica.scrape()
 
     def _start(self, name: str) -> None:
         ports = {"HEALTH_PROBE_PORT": str(free_port()), "METRICS_PORT": str(free_port()), "BIND_ADDRESS": "127.0.0.1"}
-        env = self.env | ports | {"HOSTNAME": name, "CLUSTER_NAME": "demo", "INTERRUPTION_QUEUE": "demo"}
+        env = (
+            self.env
+            | ports
+            | {"PAGE_PORT": str(free_port()), "HOSTNAME": name, "CLUSTER_NAME": "demo", "INTERRUPTION_QUEUE": "demo"}
+        )
         # While the API server restarts, a replica's end must not pass for a failure of the control plane.
         process = self.cluster.spawn(name, [self.binary, "run", "--provider=aws"], env, may_end=True)
-        self.all.append(Replica(name, process, self.cluster.dir / f"{name}.log"))
+        self.all.append(Replica(name, process, self.cluster.dir / f"{name}.log", int(ports["METRICS_PORT"])))
