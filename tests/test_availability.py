@@ -97,7 +97,7 @@ def test_a_warm_standby_reads_the_cluster_and_sends_nothing_to_it_or_the_cloud(s
     tenon = want_node(site, env=ELECTED | {"INTERRUPTION_QUEUE": "demo"})
     tenon.await_ready()
     metrics = tenon.get("/metrics")[1]
-    assert "\nkarpenter_cluster_state_synced 1\n" in metrics and "\ntenon_leader 0\n" in metrics
+    assert "\ntenon_control_loop_up 1\n" in metrics and "\ntenon_leader 0\n" in metrics
     # A leader would answer this with an event.
     live.cluster.call("PATCH", f"{POOLS}/general", {"spec": {"template": {"spec": {"expireAfter": "9999999h"}}}})
     eventually(lambda: "9999999h" in tenon.log.read_text(), "the standby has seen the pool change")
