@@ -14,8 +14,9 @@ from aws_rig import wire
 from aws_rig.fake import SPOT_PRICE, ZONES
 from aws_rig.fixtures import ON_DEMAND, SPEC, template_of, want_node
 from aws_rig.gateway import AwsError, Gateway
-from aws_rig.site import CAPACITY_TYPE, NODE_MEMORY, TYPE, ZONE, one_of, reason_of
+from aws_rig.site import CAPACITY_TYPE, CLASSES, NODE_MEMORY, TYPE, ZONE, one_of, reason_of
 from live import CLAIMS, DEPLOYMENTS, NODES, conditions, eventually, workload
+from shadow_rig import Shadow
 
 RECORD = "tenon.dev/ec2-launch-v1"
 EFA = "vpc.amazonaws.com/efa"
@@ -308,3 +309,29 @@ def test_every_sample_loads_and_each_linux_one_places_online_boutique(tenon, sha
         plan = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         systems = {node["labels"]["kubernetes.io/os"] for node in plan["nodes"]}
         assert (systems, plan["unschedulable"]) == ({"windows" if "windows" in sample.name else "linux"}, []), sample
+
+
+def test_a_shadow_prices_and_plans_with_calls_that_only_read(site):
+    acting = want_node(site)
+    claim = site.await_claim()["metadata"]["name"]
+    site.live.await_running(1)
+    site.live.await_settled()
+    acting.stop(signal.SIGKILL)
+    # Each of these would have an acting Tenon write: a class to adopt and give a profile, and a claim to tag.
+    with_role = {key: value for key, value in SPEC.items() if key != "instanceProfile"} | {"role": "nodes"}
+    envelope = {"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "other"}}
+    site.cluster.call("POST", CLASSES, envelope | {"spec": with_role})
+    site.cluster.call("PATCH", f"{CLAIMS}/{claim}", {"metadata": {"annotations": {"karpenter.k8s.aws/tagged": None}}})
+    site.gateway.calls.clear()
+
+    shadow = Shadow(site.live, site.start, "aws", INTERRUPTION_QUEUE="queue")
+    eventually(lambda: shadow.said("compared cost", "actual-cost") == [["0.1022"]], "the node and its disk are priced")
+    site.live.add_pending("more", 1, "3")
+    eventually(lambda: shadow.said("would buy", "cost") == [["0.2522"]], "the pod is planned for")
+    site.cluster.call("DELETE", f"{CLASSES}/other")
+    shadow.stop_and_check_that_it_only_read()
+    assert shadow.said("no effect", "setting") == [["--interruption-queue"]]
+    assert {service for service, *_ in site.gateway.calls} >= {"ec2", "pricing"}
+    assert [
+        call for call in site.gateway.calls if call[0] == "sqs" or not call[1].startswith(("Describe", "Get"))
+    ] == []

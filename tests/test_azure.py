@@ -15,6 +15,7 @@ from azure_rig.site import CLASS, REFERENCE, Site
 from cluster import wait_until
 from crd_cases import AKS_SPEC, CONDITION
 from live import CLAIMS, EVENTS, LEASES, NODES, conditions, eventually
+from shadow_rig import Shadow
 
 TYPE, ZONE = "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
@@ -342,3 +343,26 @@ def test_only_what_tenon_leaked_is_collected(site, fake):
     site.start(PROVISION_MODE="agentpool", AZURE_POLL_INTERVAL="1s")
     assert wait_until(lambda: "leaked" not in fake.instances(), 660, interval=2)
     assert fake.deleted == ["leaked"]
+
+
+def test_a_shadow_weighs_anothers_machines_with_requests_that_only_read(site, fake):
+    acting = want_node(site)
+    claim = site.await_claim()
+    site.live.await_running(1)
+    site.live.await_settled()
+    acting.stop(signal.SIGKILL)
+    # As under AKS's own auto-provisioning, with a class that an acting Tenon would finalize and tag the machine for.
+    fake.cluster["nodeProvisioningProfile"] = {"mode": "Auto"}
+    marks = {key: None for key in claim["metadata"]["annotations"] if key.startswith("tenon.dev/")}
+    site.cluster.call("PATCH", f"{CLAIMS}/{claim['metadata']['name']}", {"metadata": {"annotations": marks}})
+    site.cluster.call("PATCH", CLASS, {"metadata": {"finalizers": None}, "spec": {"tags": {"team": "a"}}})
+    fake.exchanges.clear()
+
+    shadow = Shadow(site.live, site.start, "azure")
+    eventually(lambda: shadow.said("compared cost", "actual-nodes", "unpriced-nodes") == [["1", "0"]], "it is priced")
+    site.live.add_pending("more", 1, "1500m")
+    eventually(lambda: shadow.said("would buy", "nodes") == [["1"]], "the pod is planned for")
+    eventually(lambda: len(fake.sent("GET", "/usages")) > 1, "it is past the time for an audit")
+    shadow.stop_and_check_that_it_only_read()
+    others = {(request.method, request.path) for request, _ in fake.exchanges if request.method != "GET"}
+    assert others == {("POST", "/tenant/oauth2/v2.0/token")}

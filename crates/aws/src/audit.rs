@@ -39,6 +39,9 @@ impl Provider {
                 continue;
             }
             self.learn_memory(&claims);
+            if self.aws.is_read_only() {
+                continue;
+            }
             match self.own_instances(None).await {
                 Ok(instances) => self.audit(&claims, &instances).await,
                 Err(error) => self.degrade(&error, "nodes are not checked for drift"),

@@ -31,7 +31,8 @@ pub(crate) struct Provider {
     state: Mutex<State>,
 }
 
-/// Serves the controllers at the other end of `link` until they stop.
+/// Serves the controllers at the other end of `link` until they stop. With a read-only client, it only keeps them
+/// supplied with the catalog.
 pub async fn serve(mut aws: Client, cluster: Cluster, settings: Settings, mut link: CloudLink) {
     aws.fence = cluster.fence().clone();
     let (wake_audit, wake_catalog, wake_classes, making_template, state) = Default::default();
@@ -53,10 +54,13 @@ pub async fn serve(mut aws: Client, cluster: Cluster, settings: Settings, mut li
     loops.spawn(provider.clone().follow_classes());
     loops.spawn(provider.clone().follow_shortages());
     loops.spawn(provider.clone().audit_instances());
-    loops.spawn(provider.clone().sweep_templates());
-    loops.spawn(provider.clone().sweep_profiles());
-    if let Some(queue) = provider.settings.interruption_queue.clone() {
-        loops.spawn(provider.clone().follow_queue(queue));
+    let may_write = !provider.aws.is_read_only();
+    if may_write {
+        loops.spawn(provider.clone().sweep_templates());
+        loops.spawn(provider.clone().sweep_profiles());
+        if let Some(queue) = provider.settings.interruption_queue.clone() {
+            loops.spawn(provider.clone().follow_queue(queue));
+        }
     }
     if provider.settings.zonal_shift {
         loops.spawn(provider.clone().follow_shifts());
@@ -70,7 +74,7 @@ pub async fn serve(mut aws: Client, cluster: Cluster, settings: Settings, mut li
                 }
                 Some(ToCloud::Watch(change)) => {
                     provider.observe(&change);
-                    if let Some(claim) = Provider::settled_launch(&change) {
+                    if let Some(claim) = Provider::settled_launch(&change).filter(|_| may_write) {
                         chores.spawn(provider.clone().erase_attempt(claim));
                     }
                 }

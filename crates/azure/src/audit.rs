@@ -19,6 +19,11 @@ impl Provider {
     pub async fn audit_instances(self: Arc<Self>) {
         loop {
             sleep(self.settings.poll_interval * 12).await;
+            if self.client.is_read_only() {
+                let claims: Vec<_> = self.state().claims.all().cloned().collect();
+                claims.iter().for_each(|claim| self.learn_memory(claim));
+                continue;
+            }
             match self.backend().list().await {
                 Ok(vms) => self.audit(&vms).await,
                 Err(error) => tracing::warn!(%error, "cannot list instances, so drift and evictions go unnoticed"),

@@ -28,7 +28,7 @@ impl Provider {
             // The controllers must have a class's sizes before they see it Ready.
             let classes: Vec<_> = self.state().classes.all().cloned().collect();
             self.announce_catalog();
-            let may_report = self.state().catalog.is_some() && !self.settings.kaito_only;
+            let may_report = self.state().catalog.is_some() && !self.settings.kaito_only && !self.client.is_read_only();
             let mut is_settled = true;
             for class in if may_report { &classes[..] } else { &[] } {
                 let outcome =

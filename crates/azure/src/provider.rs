@@ -48,7 +48,8 @@ pub(crate) struct Provider {
     state: Mutex<State>,
 }
 
-/// Serves the controllers at the other end of `link` until they stop.
+/// Serves the controllers at the other end of `link` until they stop. With a read-only client, it only keeps them
+/// supplied with the catalog.
 pub async fn serve(mut client: Client, aks: AksCluster, cluster: Cluster, settings: Settings, mut link: CloudLink) {
     client.fence = cluster.fence().clone();
     let (herald, state) = (link.herald(), State { aks, ..State::default() }.into());

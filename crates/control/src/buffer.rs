@@ -13,16 +13,11 @@ use crate::protocol::Write;
 const RESOLVED: &str = "ReadyForProvisioning";
 const PROVISIONING: &str = "Provisioning";
 
+type Resolved = Result<Vec<Arc<Pod>>, BufferError>;
+
 impl Control {
     pub(crate) fn reconcile_buffer(&mut self, key: &ObjectKey) -> Step {
-        let Some(buffer) = self.cluster.get::<CapacityBuffer>(key).filter(|own| !own.meta.is_deleting()).cloned()
-        else {
-            self.replace_buffer_pods(key, Vec::new());
-            return Ok(());
-        };
-        let resolved = self.resolve(&buffer);
-        self.replace_buffer_pods(key, resolved.clone().unwrap_or_default());
-
+        let Some((buffer, resolved)) = self.renew_buffer_pods(key) else { return Ok(()) };
         let mut edited = CapacityBuffer::clone(&buffer);
         edited.status.replicas = resolved.as_ref().ok().map(|pods| pods.len() as u32);
         if let (Some(BufferSource::Template(name)), Ok(_)) = (&buffer.source, &resolved) {
@@ -49,6 +44,14 @@ impl Control {
         self.edit(Write::EditBufferStatus, &buffer, edited)
     }
 
+    /// `None` if the buffer is gone.
+    pub(crate) fn renew_buffer_pods(&mut self, key: &ObjectKey) -> Option<(Arc<CapacityBuffer>, Resolved)> {
+        let buffer = self.cluster.get::<CapacityBuffer>(key).filter(|own| !own.meta.is_deleting());
+        let found = buffer.map(|buffer| (buffer.clone(), self.resolve(buffer)));
+        self.replace_buffer_pods(key, found.as_ref().and_then(|(_, pods)| pods.clone().ok()).unwrap_or_default());
+        found
+    }
+
     /// Wakes every buffer, or those that may take their shape from the given object.
     pub(crate) fn wake_buffers(&mut self, source: Option<&Object>) {
         for buffer in self.cluster.all::<CapacityBuffer>() {
@@ -64,7 +67,7 @@ impl Control {
         }
     }
 
-    fn resolve(&self, buffer: &CapacityBuffer) -> Result<Vec<Arc<Pod>>, BufferError> {
+    fn resolve(&self, buffer: &CapacityBuffer) -> Resolved {
         let key = |name: &str| ObjectKey::new(buffer.meta.namespace.clone(), name);
         buffer.pods(
             |name| self.cluster.get::<StoredTemplate>(&key(name)).map(|stored| &stored.template),

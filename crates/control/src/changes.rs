@@ -125,6 +125,9 @@ impl Control {
             self.pod_bound(bound);
         }
         self.review_demand(&key, sides.new);
+        if let Some(pod) = sides.new.filter(|_| self.settings.shadow) {
+            self.shadow_pod(pod);
+        }
         if sides.new.is_none() {
             self.force_deleted.remove(&pod.meta.uid);
             self.forget_surge(&key);
@@ -199,6 +202,9 @@ impl Control {
         let name = &claim.meta.name;
         self.agenda.wake(Task::Claim(name.clone()));
         self.provisioner.confirm_creation(name);
+        if self.settings.shadow && sides.old.is_none() {
+            self.shadow_new_claim(claim);
+        }
         if sides.new.is_none() {
             self.claim_vanished(claim);
             self.forget_disruption_of(claim);

@@ -6,7 +6,7 @@
 //! Inside, `changes` turns each change to an object into the tasks that it concerns, and `agenda` runs them. A task
 //! reads `cluster`, and sends at most one operation through `outbox` before it runs again. The tasks live in `pool`,
 //! `provision`, `placement`, `lifecycle`, `disruption`, `buffer` and `overlay`. None of them needs its memory to
-//! survive a restart.
+//! survive a restart. In `shadow` mode, none of them runs.
 
 mod agenda;
 mod buffer;
@@ -182,7 +182,8 @@ impl Control {
 
     /// Whether [`Input::Shutdown`] has run its course. It cannot while the API server is out of reach.
     pub fn is_stopped(&self) -> bool {
-        self.stopping && (!self.synced || (!self.outbox.is_writing() && self.reserved_nodes().next().is_none()))
+        let is_tidy = || !self.outbox.is_writing() && self.reserved_nodes().next().is_none();
+        self.stopping && (!self.synced || self.settings.shadow || is_tidy())
     }
 
     fn run(&mut self, task: Task) {
@@ -190,6 +191,7 @@ impl Control {
         self.speak_for(Some(&task));
         // A task that is pending has arranged to be woken.
         let (Ok(()) | Err(Pending)) = match &task {
+            _ if self.settings.shadow => self.run_in_shadow(&task),
             Task::Claim(name) => self.reconcile_claim(name),
             Task::Node(name) => self.reconcile_node(name),
             _ if self.stopping => Ok(()),

@@ -75,7 +75,8 @@ fn with_daemons(mut node: PlannedNode, daemon_sets: &[Arc<DaemonSet>]) -> Planne
     node
 }
 
-fn stand_in(name: &Name, node: &PlannedNode) -> NodeClaim {
+/// A claim for the node that has not launched, but says what is expected of it.
+pub(crate) fn stand_in(name: &Name, node: &PlannedNode) -> NodeClaim {
     let (capacity, allocatable) = (node.instance_type.capacity.clone(), node.instance_type.allocatable.clone());
     NodeClaim {
         meta: Meta { labels: node.labels.clone(), ..Meta::named("", name.clone()) },

@@ -41,6 +41,7 @@ pub struct Cluster {
     pub(crate) registry: Arc<Registry>,
     server: String,
     root_certificates: Arc<[Vec<u8>]>,
+    is_read_only: bool,
     pub(crate) routes: Arc<Mutex<Routes>>,
     fence: Fence,
 }
@@ -114,14 +115,31 @@ impl Cluster {
         let builder = ClientBuilder::try_from(config).map_err(|error| Error::Configuration(describe(&error)))?;
         let registry = Arc::<Registry>::default();
         let client = builder.with_layer(&layer_fn(|inner| Counted { inner, registry: registry.clone() })).build();
-        let cluster =
-            Self { client, registry, server, root_certificates, routes: Arc::default(), fence: Fence::default() };
+        let cluster = Self {
+            client,
+            registry,
+            server,
+            root_certificates,
+            is_read_only: false,
+            routes: Arc::default(),
+            fence: Fence::default(),
+        };
         let server = cluster.server.clone();
         match within(CONNECT_TIMEOUT, cluster.get::<Value>("/version")).await {
             Ok(_) => Ok(cluster),
             Err(failure) if failure.is(401) => Err(Error::Unauthenticated { server, cause: failure.message }),
             Err(failure) => Err(Error::Unreachable { server, cause: failure.message }),
         }
+    }
+
+    /// From here on, every request but a GET fails without being sent. Earlier clones are not affected.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.is_read_only
     }
 
     pub(crate) fn server(&self) -> &str {
@@ -188,6 +206,10 @@ impl Cluster {
 
     async fn send(&self, method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Result<String, Failure> {
         let is_read = method == Method::GET;
+        if self.is_read_only && !is_read {
+            let message = format!("{method} {path} was not sent: shadow mode writes nothing");
+            return Err(Failure { code: Some(403), reason: "ReadOnly".into(), message });
+        }
         let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
         let request = request.body(body).map_err(Failure::no_reply)?;
         let exchange = within(REQUEST_TIMEOUT, async { Ok(self.client.request_text(request).await?) });
@@ -212,4 +234,32 @@ async fn configuration(path: Option<&Path>) -> Result<Config, String> {
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let timed_out = |_| Err(Failure::no_reply(format!("no answer in {} seconds", limit.as_secs())));
     tokio::time::timeout(limit, work).await.unwrap_or_else(timed_out)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::ErrorKind;
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_read_only_connection_sends_no_write() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let server = format!("http://{}", listener.local_addr().unwrap());
+        let client = Client::try_from(Config::new(server.parse().unwrap())).unwrap();
+        let (registry, root_certificates, routes, fence) = Default::default();
+        let cluster =
+            Cluster { client, registry, server, root_certificates, is_read_only: false, routes, fence }.read_only();
+        let (path, body) = ("/api/v1/nodes/a", Value::Null);
+        for outcome in [
+            cluster.post(path, &body).await,
+            cluster.patch(path, MERGE_PATCH, &body).await,
+            cluster.delete(path, &body).await,
+        ] {
+            assert_eq!(outcome.unwrap_err().reason, "ReadOnly");
+        }
+        assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+    }
 }

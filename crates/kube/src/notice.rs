@@ -41,7 +41,7 @@ pub(crate) fn log(notice: &Notice, class: Resource) {
 
 /// Events are a courtesy: one that fails is logged and not sent again.
 pub(crate) async fn publish(cluster: &Cluster, notice: &Notice, class: Resource) {
-    let (Some(object), Some(reason)) = (&notice.object, notice.event) else { return };
+    let (Some(object), Some(reason), false) = (&notice.object, notice.event, cluster.is_read_only()) else { return };
     let about = (cluster.locate(Resource::of(object.kind, class), &object.uid), &object.key, json!(object.uid));
     post_event(cluster, about, notice.severity, reason, &notice.message).await;
 }

@@ -55,6 +55,10 @@ struct Gates {
 }
 
 impl AwsArgs {
+    pub fn has_queue(&self) -> bool {
+        self.interruption_queue.as_ref().is_some_and(|name| !name.is_empty())
+    }
+
     pub fn settings(&self, cloud: &CloudArgs, reserved_capacity: bool) -> Result<Settings, InputError> {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         let mut settings = Settings::new(cloud.cluster_name()?);

@@ -112,11 +112,14 @@ impl AzureArgs {
     }
 
     /// Fails at the start for what no retry would mend.
-    pub async fn connect(&self, settings: &Settings) -> Result<(Client, AksCluster), Failure> {
+    pub async fn connect(&self, settings: &Settings, shadow: bool) -> Result<(Client, AksCluster), Failure> {
         let (client, name) = (self.account.connect().await?, &settings.cluster_name);
         let help = "check the cluster's name and resource group, and the identity's role";
         let unread = |error| Failure::Failed(format!("cannot read the AKS cluster {name}: {error}\nhelp: {help}"));
         let aks = AksCluster::read(&client, settings).await.map_err(unread)?;
+        if shadow {
+            return Ok((client.read_only(), aks));
+        }
         if aks.is_auto_provisioned && !settings.kaito_only {
             let problem = format!("node auto-provisioning is on in {name}, and would serve the same claims");
             return Err(InputError::new(problem, "pass --kaito-only, or turn it off").into());

@@ -109,7 +109,8 @@ impl Provider {
     async fn reconcile_classes(&self, classes: &[Arc<NodeClass>], statuses: &mut BTreeMap<Name, Json>) -> bool {
         let (leaving, staying): (Vec<_>, Vec<_>) = classes.iter().partition(|class| class.meta.is_deleting());
         statuses.retain(|uid, _| staying.iter().any(|class| class.meta.uid == *uid));
-        let mut outcomes = join_all(staying.iter().map(|class| self.adopt(class))).await;
+        let may_write = !self.aws.is_read_only();
+        let mut outcomes = join_all(staying.iter().filter(|_| may_write).map(|class| self.adopt(class))).await;
         let resolutions = join_all(staying.iter().map(|class| self.resolve(class))).await;
         let is_certain = !resolutions.iter().any(Resolution::is_uncertain);
 
@@ -127,6 +128,9 @@ impl Provider {
         // The controllers must have a class's types before they see it Ready.
         self.announce_catalog();
         self.wake_audit.notify_one();
+        if !may_write {
+            return is_certain;
+        }
 
         for (class, resolution) in reports {
             outcomes.push(self.report(class, resolution, statuses).await);

@@ -28,6 +28,9 @@ impl Provider {
             (Some(name), _) => Ok(name.clone()),
             (None, Some(role)) => {
                 let name = format!("{}_{}", self.settings.cluster_name, digest(&format!("{} {role}", class.uid)));
+                if self.aws.is_read_only() {
+                    return Ok(name);
+                }
                 let ensure = async { self.ensure_profile(&name, role, class, spec).await.map(|()| None) };
                 self.memo(format!("profile {name}"), CHECKED_FOR, ensure).await?;
                 Ok(name)

@@ -114,6 +114,7 @@ pub struct Client {
     credentials: Mutex<Option<Credentials>>,
     pace: Pace,
     pub(crate) fence: Fence,
+    is_read_only: bool,
 }
 
 impl Client {
@@ -137,9 +138,20 @@ impl Client {
             credentials: None.into(),
             pace: Pace::default(),
             fence: Fence::default(),
+            is_read_only: false,
         };
         client.credentials("connect").await?;
         Ok(client)
+    }
+
+    /// From here on, every call that could change something fails without being sent. So does a dry run of one.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.is_read_only
     }
 
     pub fn region(&self) -> &str {
@@ -185,6 +197,10 @@ impl Client {
 
     /// Every action in use is safe to repeat, or carries a client token.
     pub(crate) async fn call(&self, service: Service, action: &str, parameters: &Json) -> Result<Json> {
+        // Receiving from SQS is no read: it hides the message from the queue's owner.
+        if self.is_read_only && !["Describe", "Get", "List"].iter().any(|verb| action.starts_with(verb)) {
+            return Err(Error::local(action, "ReadOnly", "not sent: shadow mode writes nothing"));
+        }
         let (mut attempt, mut follows_silence) = (1, false);
         loop {
             // SQS has no such limits, and deletions that fell behind would bring their messages back.
@@ -282,6 +298,27 @@ fn authorize(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_read_only_client_refuses_all_but_reads() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let config = SdkConfig::builder().endpoint_url(format!("http://{}", listener.local_addr().unwrap())).build();
+        let (pace, fence) = Default::default();
+        let (region, connector, credentials) = ("us-east-1".into(), https_connector(), None.into());
+        let client = Client { config, region, connector, credentials, pace, fence, is_read_only: false }.read_only();
+        for (service, action) in [
+            (Service::Ec2, "CreateFleet"),
+            (Service::Ec2, "CreateLaunchTemplate"),
+            (Service::Ec2, "CreateTags"),
+            (Service::Ec2, "RunInstances"),
+            (Service::Ec2, "TerminateInstances"),
+            (Service::Iam, "AddRoleToInstanceProfile"),
+            (Service::Sqs, "DeleteMessage"),
+            (Service::Sqs, "ReceiveMessage"),
+        ] {
+            assert_eq!(client.call(service, action, &Json::Null).await.unwrap_err().code, "ReadOnly");
+        }
+    }
 
     #[test]
     fn global_services_are_called_in_their_home_regions() {

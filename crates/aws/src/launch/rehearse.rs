@@ -34,7 +34,7 @@ impl Provider {
             placement,
         };
         let template = Template::new(class, variant, &tags, self.settings.reserved_capacity)?;
-        if self.settings.disable_dry_run {
+        if self.settings.disable_dry_run || self.aws.is_read_only() {
             return Ok(());
         }
         let is_arm = image.requirements.iter().any(|own| own.values.iter().any(|value| &**value == "arm64"));

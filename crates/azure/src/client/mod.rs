@@ -52,6 +52,7 @@ pub struct Client {
     /// Resource Manager throttles the identity as a whole, so one refusal holds back every call.
     throttled_until: Mutex<Instant>,
     pub(crate) fence: Fence,
+    is_read_only: bool,
 }
 
 impl Client {
@@ -69,10 +70,28 @@ impl Client {
         let options = WorkloadIdentityCredentialOptions { credential_options, ..Default::default() };
         let credential = WorkloadIdentityCredential::new(Some(options)).map_err(no_credentials)?;
         let (subscription, throttled_until) = (subscription.into(), Instant::now().into());
-        let client =
-            Self { https, credential, manager, prices, subscription, throttled_until, fence: Fence::default() };
+        let client = Self {
+            https,
+            credential,
+            manager,
+            prices,
+            subscription,
+            throttled_until,
+            fence: Fence::default(),
+            is_read_only: false,
+        };
         client.authorization().await?;
         Ok(client)
+    }
+
+    /// From here on, every request but a GET fails without being sent.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.is_read_only
     }
 
     /// The URL of something in the subscription. Each segment stays one, whatever it holds.
@@ -153,6 +172,9 @@ impl Client {
         condition: Option<(header::HeaderName, &str)>,
         is_signed: bool,
     ) -> Result<Reply> {
+        if self.is_read_only && method != Method::GET {
+            return Err(Error::local("ReadOnly", format!("{method} was not sent: shadow mode writes nothing")));
+        }
         let mut attempt = 1;
         loop {
             let mut request = http::Request::builder().method(method).uri(url.as_str());
@@ -223,4 +245,44 @@ fn foreign_link() -> Error {
 
 fn no_credentials(error: azure_core::Error) -> Error {
     Error::local("NoCredentials", error.to_string().lines().next().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use azure_core::credentials::{AccessToken, TokenRequestOptions};
+    use azure_core::error::ErrorKind;
+
+    use super::*;
+
+    /// Stops every request that gets as far as being signed.
+    #[derive(Debug)]
+    struct NoToken;
+
+    #[async_trait::async_trait]
+    impl TokenCredential for NoToken {
+        async fn get_token(&self, _: &[&str], _: Option<TokenRequestOptions<'_>>) -> azure_core::Result<AccessToken> {
+            Err(azure_core::Error::with_message(ErrorKind::Credential, "none"))
+        }
+    }
+
+    #[tokio::test]
+    async fn a_read_only_client_lets_only_a_get_through() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = Url::parse(&format!("https://{}", listener.local_addr().unwrap())).unwrap();
+        let client = Client {
+            https: Https::new(),
+            credential: Arc::new(NoToken),
+            manager: url.clone(),
+            prices: url.clone(),
+            subscription: String::new(),
+            throttled_until: Instant::now().into(),
+            fence: Fence::default(),
+            is_read_only: false,
+        };
+        let client = client.read_only();
+        for method in [Method::GET, Method::PUT, Method::POST, Method::PATCH, Method::DELETE] {
+            let expected = if method == Method::GET { "NoCredentials" } else { "ReadOnly" };
+            assert_eq!(client.call(method, &url, None, None).await.err().unwrap().code, expected);
+        }
+    }
 }

@@ -53,17 +53,14 @@ impl Remarks {
                 _ => {}
             }
         }
-        let blockers = roll.blocked.iter().filter_map(|(_, blocker)| blocker.until());
-        Self { notices, next_change: blockers.chain(roll.widens_at).min(), candidates: roll.candidates }
+        Self { notices, next_change: roll.next_change(), candidates: roll.candidates }
     }
 }
 
 impl Control {
     pub(crate) fn disrupt(&mut self) -> Step {
         self.await_lists()?;
-        if let Some(Findings(answer)) = self.disruptor.findings.take() {
-            self.act_on(answer);
-        }
+        self.act_on_findings();
         if !self.market.is_open() {
             return Ok(());
         }
@@ -85,6 +82,12 @@ impl Control {
     pub(crate) fn inquiry_answered(&mut self, findings: Findings) {
         self.disruptor.findings = Some(findings);
         self.agenda.succeed(Task::Disrupt);
+    }
+
+    pub(crate) fn act_on_findings(&mut self) {
+        if let Some(Findings(answer)) = self.disruptor.findings.take() {
+            self.act_on(answer);
+        }
     }
 
     /// Gives an event to both the node and its claim.
@@ -231,6 +234,7 @@ impl Control {
             Answer::Replacements(outcomes) => {
                 outcomes.into_iter().for_each(|(node, outcome)| self.replace(&node, outcome))
             }
+            Answer::Projected(projection) => self.projected(*projection),
             Answer::Moves { moves, considered } if moves.is_empty() => {
                 for (node, is_surcharged) in considered {
                     let extra = if is_surcharged { " (young Jobs and often moved pods count extra)" } else { "" };

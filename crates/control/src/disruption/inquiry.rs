@@ -1,15 +1,18 @@
 //! The planner's part in disruption, packed up so that a driver can run it off the controllers' task.
 
-use tenon_model::Name;
-use tenon_planner::{Effort, Kept, Move, Review};
+use tenon_model::{Name, Timestamp};
+use tenon_planner::{Effort, Kept, Move, Problem, Review};
 
 use super::Reason;
+use super::projection::{Projection, project};
+use crate::Settings;
 
 #[derive(Debug)]
 pub(super) enum Question {
     Replace,
     Consolidate,
     Confirm(Vec<Move>),
+    Project(Box<Settings>, Timestamp),
 }
 
 /// A question about removing nodes. Answering it reads nothing else, and may take a while.
@@ -34,9 +37,14 @@ pub(super) enum Answer {
     },
     /// Each move as it was proposed, and as it is now if it still holds.
     Confirmations(Vec<(Move, Option<Move>)>),
+    Projected(Box<Projection>),
 }
 
 impl Inquiry {
+    pub(crate) fn projection(problem: Problem, settings: Settings, now: Timestamp) -> Self {
+        Self { review: Review { problem, ..Review::default() }, question: Question::Project(Box::new(settings), now) }
+    }
+
     pub fn reason(&self) -> Reason {
         if matches!(self.question, Question::Replace) { Reason::Drifted } else { Reason::Underutilized }
     }
@@ -54,6 +62,7 @@ impl Inquiry {
                 moves: tenon_planner::consolidate(&review, Effort::Normal),
                 considered: review.candidates.into_iter().map(|own| (own.node, own.surcharge > 0.0)).collect(),
             },
+            Question::Project(settings, now) => Answer::Projected(Box::new(project(review.problem, &settings, now))),
             Question::Confirm(moves) => {
                 let confirm = |proposed| {
                     let confirmed = tenon_planner::confirm(&review, &proposed);

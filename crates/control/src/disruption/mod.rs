@@ -17,6 +17,7 @@ mod landing;
 mod offline;
 mod pace;
 mod progress;
+mod projection;
 mod reporting;
 mod shortage;
 mod standing;
@@ -34,10 +35,12 @@ use tenon_planner::Move;
 
 pub use blocker::is_pinned;
 use command::{Command, CommandId};
+pub use command::{has_reason, is_tainted};
 pub use drift::{DRIFTED, expiry_ahead_of};
 pub use inquiry::{Findings, Inquiry};
 pub use offline::{Outlook, Prospect, Removal};
 use pace::{Pace, Strikes};
+pub use projection::Projection;
 pub use standing::Standings;
 pub use surge::SURGED_POD;
 

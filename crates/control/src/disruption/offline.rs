@@ -12,6 +12,7 @@ use tenon_planner::{Effort, Move, Overlays, Plan, Problem, Seat};
 use super::blocker::Blocker;
 use super::command::is_tainted;
 use super::survey::{Member, Roll, Survey, take_one};
+use super::wear::Wear;
 use super::{DisruptionReason, Reason, tuning};
 use crate::cluster::Cluster;
 use crate::conditions::READY;
@@ -50,7 +51,7 @@ impl Outlook {
         let unlisted = tenon_planner::unlisted_daemon_sets(&problem.cluster);
         problem.cluster.daemon_sets.extend(unlisted);
         let gates = Gates { spot_to_spot_consolidation: spot_to_spot, static_capacity: true, ..Gates::default() };
-        let mut control = Control::described(&problem.cluster, gates, now);
+        let mut control = Control::described(&problem.cluster, Settings { gates, ..Settings::new("", "") }, now);
         for placement in &plan.existing {
             let node = placement.host.node.as_ref().and_then(|node| control.cluster.node(node));
             let Some(host) = node.map(|node| control.host_of(node)) else { continue };
@@ -65,6 +66,29 @@ impl Outlook {
                 }
             }
         }
+        Self::decided(control, problem)
+    }
+
+    /// For a problem that the controllers have described, in which nothing is left out and no pod is pending.
+    pub(super) fn of_running(problem: Problem, own: &Settings, wear: Wear, now: Timestamp) -> Self {
+        let settings =
+            Settings { gates: own.gates, default_spread: own.default_spread.clone(), ..Settings::new("", "") };
+        let mut control = Control::described(&problem.cluster, settings, now);
+        control.disruptor.wear = wear;
+        Self::decided(control, problem)
+    }
+
+    /// The moves, and the wear on the workloads once those are made.
+    pub(super) fn conclude(self) -> (Vec<Removal>, Wear) {
+        let (cluster, mut wear) = (self.control.cluster, self.control.disruptor.wear);
+        let moves = self.removals.iter().filter(|removal| removal.reason == Reason::Underutilized);
+        let nodes = moves.flat_map(|removal| &removal.planned.removed).filter_map(|host| host.node.as_deref());
+        let evicted = nodes.flat_map(|node| cluster.pods_on(node)).filter(|pod| pod.is_reschedulable());
+        wear.record(&Vec::from_iter(evicted.cloned()), &cluster);
+        (self.removals, wear)
+    }
+
+    fn decided(mut control: Control, problem: Problem) -> Self {
         control.file_claims();
         control.foresee_refusals();
         let mut outlook = Self { control, problem, removals: Vec::new() };
@@ -74,6 +98,12 @@ impl Outlook {
 
     pub fn removals(&self) -> &[Removal] {
         &self.removals
+    }
+
+    /// When the first of the things that hold nodes back ends by itself.
+    pub(super) fn next_change(&self) -> Option<Timestamp> {
+        let survey = Survey::new(&self.control);
+        Reason::ALL.into_iter().filter_map(|reason| survey.roll(reason).next_change()).min()
     }
 
     /// Sentences about annotations that cannot be read.
@@ -214,8 +244,8 @@ impl Outlook {
 
 impl Control {
     /// Controllers that know these objects and do not run. They serve every provider, and have no catalog of their own.
-    fn described(cluster: &Snapshot, gates: Gates, now: Timestamp) -> Self {
-        let mut control = Self { now, ..Self::new(Settings { gates, ..Settings::new("", "") }) };
+    fn described(cluster: &Snapshot, settings: Settings, now: Timestamp) -> Self {
+        let mut control = Self { now, ..Self::new(settings) };
         control.cluster = Cluster::new(Kind::ALL);
         for mut object in cluster.objects() {
             match &mut object {
@@ -241,7 +271,7 @@ impl Control {
     }
 }
 
-fn holding(kinds: &[&str]) -> impl Iterator<Item = Condition> {
+pub(super) fn holding(kinds: &[&str]) -> impl Iterator<Item = Condition> {
     kinds.iter().map(|kind| Condition {
         kind: (*kind).into(),
         status: ConditionStatus::True,

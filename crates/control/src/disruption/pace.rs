@@ -65,7 +65,7 @@ impl Control {
     }
 
     /// Asks for a look at what changes at the given time.
-    pub(super) fn look_again(&mut self, reason: Reason, at: Timestamp) {
+    pub(crate) fn look_again(&mut self, reason: Reason, at: Timestamp) {
         let has_subjects = match reason {
             Reason::Empty => !self.disruptor.empty.is_empty(),
             Reason::Drifted => !self.disruptor.drifted.is_empty(),
@@ -79,7 +79,7 @@ impl Control {
     }
 
     /// Whether it is time to look. If so, the look counts as fruitless until [`Control::hasten`] says otherwise.
-    pub(super) fn take_turn(&mut self, reason: Reason) -> bool {
+    pub(crate) fn take_turn(&mut self, reason: Reason) -> bool {
         let is_due = self.next_look(reason).is_some_and(|at| self.is_due(at));
         if is_due {
             let (fruitless, departures) = (self.fruitless(reason).saturating_add(1), self.disruptor.departures);

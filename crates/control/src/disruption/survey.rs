@@ -52,6 +52,13 @@ pub struct Roll<'a> {
     pub widens_at: Option<Timestamp>,
 }
 
+impl Roll<'_> {
+    /// When the first of its blockers ends by itself.
+    pub fn next_change(&self) -> Option<Timestamp> {
+        self.blocked.iter().filter_map(|(_, blocker)| blocker.until()).chain(self.widens_at).min()
+    }
+}
+
 pub struct Survey<'a> {
     control: &'a Control,
     pod_budgets: PodBudgets<'a>,

@@ -158,6 +158,7 @@ impl Control {
                     }
                 }
                 None if demand.refusal.is_some() => demand.obstacle,
+                None if self.is_placed_in_shadow(&demand.pod) => WaitReason::NodeStarting,
                 None => WaitReason::Planning,
             };
             let owner = meta.owners.iter().find(|owner| owner.controller).map(|owner| &owner.uid);

@@ -161,6 +161,10 @@ impl Seating {
         demand.refusal.replace(reason.clone()).as_ref() != Some(reason)
     }
 
+    pub fn relent(&mut self, key: &ObjectKey) {
+        self.demands.get_mut(key).into_iter().for_each(|demand| demand.refusal = None);
+    }
+
     /// Pairs vacant seats with unseated pods of their class.
     pub fn take_vacancies(&mut self) -> Vec<(ObjectKey, Host)> {
         let mut pods: BTreeMap<Class, Vec<&ObjectKey>> = BTreeMap::new();

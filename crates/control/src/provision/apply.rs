@@ -152,6 +152,12 @@ impl Control {
         self.say_once_in(REPEAT_EMPTY_POOL_AFTER, notice);
     }
 
+    pub(crate) fn explain_refusal(&self, unschedulable: &Unschedulable) -> Name {
+        let mut sentences = vec![unschedulable.reason.to_string()];
+        sentences.extend(self.provisioner.pools_left_out.iter().cloned());
+        sentences.join("; ").into()
+    }
+
     fn report(&mut self, unschedulable: &Unschedulable) {
         if let Reason::Pools(causes) = &unschedulable.reason {
             let is_empty = |own: &&PoolCause| matches!(own.cause, Cause::NoOfferings { .. });
@@ -160,9 +166,7 @@ impl Control {
                 self.report_empty_pool(&pool);
             }
         }
-        let mut sentences = vec![unschedulable.reason.to_string()];
-        sentences.extend(self.provisioner.pools_left_out.iter().cloned());
-        let reason: Name = sentences.join("; ").into();
+        let reason = self.explain_refusal(unschedulable);
         for pod in &unschedulable.pods {
             let key = pod.meta.key();
             if self.is_unseated(pod) && self.seating.refuse(&key, &reason, WaitReason::of(&unschedulable.reason)) {

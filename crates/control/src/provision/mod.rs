@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_model::{Catalog, Name, NodeClaim, SignedDuration, Timestamp};
-use tenon_planner::{Effort, Memo, Plan};
+use tenon_planner::{Effort, Memo, Plan, Problem};
 
 use crate::Control;
 use crate::agenda::{Task, after};
@@ -54,6 +54,14 @@ impl Provisioner {
 
     pub fn confirm_creation(&mut self, claim: &Name) {
         self.uncreated.remove(claim);
+    }
+
+    pub fn take_plan(&mut self) -> Option<Plan> {
+        self.plan.take()
+    }
+
+    pub fn is_batching(&self) -> bool {
+        self.batch.is_some()
     }
 
     /// Takes effect when [`Task::Provision`] next runs.
@@ -111,23 +119,31 @@ impl Control {
 
     pub(crate) fn provision(&mut self) -> Step {
         self.await_lists()?;
-        if let Some(plan) = self.provisioner.plan.take() {
+        if let Some(plan) = self.provisioner.take_plan() {
             self.apply_plan(plan);
             self.nudge_commands();
             self.wake_buffers(None);
         }
-        let closes = |batch: &Batch| {
-            after(batch.last_joined, self.settings.batch_idle).min(after(batch.opened, self.settings.batch_max))
-        };
-        let due = self.provisioner.batch.as_ref().map(closes).or(self.provisioner.retry);
-        if self.market.is_open() && due.is_some_and(|due| self.is_due(due)) {
+        if self.close_batch() {
             self.start_pass();
         }
         Ok(())
     }
 
+    /// Whether it is time to plan. If not, the running task will be woken when it is.
+    pub(crate) fn close_batch(&mut self) -> bool {
+        let closes = |batch: &Batch| {
+            after(batch.last_joined, self.settings.batch_idle).min(after(batch.opened, self.settings.batch_max))
+        };
+        let due = self.provisioner.batch.as_ref().map(closes).or(self.provisioner.retry);
+        let is_due = self.market.is_open() && due.is_some_and(|due| self.is_due(due));
+        if is_due {
+            (self.provisioner.batch, self.provisioner.retry) = (None, None);
+        }
+        is_due
+    }
+
     fn start_pass(&mut self) {
-        (self.provisioner.batch, self.provisioner.retry) = (None, None);
         for (pod, host) in self.seating.take_vacancies() {
             self.seat(&pod, &host);
         }
@@ -140,6 +156,10 @@ impl Control {
             self.say(Notice::new(Severity::Info, "found provisionable pod(s)").field("pods", new));
         }
         let (problem, pools_left_out) = self.problem(pending);
+        self.solve(problem, pools_left_out);
+    }
+
+    pub(crate) fn solve(&mut self, problem: Problem, pools_left_out: Vec<String>) {
         self.provisioner.pools_left_out = pools_left_out;
         self.agenda.begin_operation(Task::Provision);
         self.outbox.send(Effect::Solve(Box::new(problem), Effort::Normal), Operation::Solve);

@@ -1,5 +1,7 @@
 //! What shadow mode has found so far, as plain data.
 
+use std::ops::AddAssign;
+
 use tenon_model::{HourlyPrice, Timestamp};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,7 +42,23 @@ pub struct Bill {
     pub cost: HourlyPrice,
 }
 
+impl AddAssign for Bill {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { nodes: self.nodes + other.nodes, cost: self.cost + other.cost };
+    }
+}
+
 impl Bill {
+    /// From each node's price. Also how many have none.
+    pub(crate) fn of(prices: impl Iterator<Item = Option<HourlyPrice>>) -> (Self, usize) {
+        let (mut bill, mut unpriced) = (Self::default(), 0);
+        for price in prices {
+            bill += Self { nodes: 1, cost: price.unwrap_or_default() };
+            unpriced += usize::from(price.is_none());
+        }
+        (bill, unpriced)
+    }
+
     /// In dollars an hour. Negative if this bill is the higher.
     pub fn saving_on(self, other: Self) -> f64 {
         other.cost.saturating_sub(self.cost).dollars() - self.cost.saturating_sub(other.cost).dollars()

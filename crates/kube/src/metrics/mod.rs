@@ -12,6 +12,7 @@ mod process;
 mod registry;
 mod requests;
 mod scrape;
+mod shadow;
 mod text;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

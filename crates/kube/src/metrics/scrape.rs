@@ -8,22 +8,25 @@ use http::StatusCode;
 use http::request::Parts;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
-use tenon_control::{Census, Control};
+use tenon_control::{Census, Control, ShadowFigures};
 use tokio::sync::mpsc;
 
 use super::text::Text;
-use super::{COMMIT, Lists, Metrics, WRITES, conditions, facts, fleet, machines, operations, process, requests};
+use super::{
+    COMMIT, Lists, Metrics, WRITES, conditions, facts, fleet, machines, operations, process, requests, shadow,
+};
 use crate::observers::Observers;
 use crate::serve::{Response, not_found, plain, respond};
 
 /// What the controllers showed, between two turns.
 struct Glimpse {
     census: Option<Census>,
+    shadow: Option<ShadowFigures>,
 }
 
 impl Glimpse {
     fn of(control: &Control) -> Self {
-        Self { census: control.census() }
+        Self { census: control.census(), shadow: control.shadow_figures() }
     }
 }
 
@@ -56,6 +59,9 @@ impl Metrics {
             (progress.lists, progress.operations.latest.clone())
         };
         self.write_replica(is_leading, lists.is_some(), glimpse.is_some(), text);
+        if let Some(figures) = glimpse.as_ref().and_then(|glimpse| glimpse.shadow) {
+            shadow::write(figures, text);
+        }
         let Some(lists) = lists else { return };
 
         let listing = match lists {

@@ -28,6 +28,9 @@ pub struct Args {
     pub cluster: ClusterArgs,
     #[command(flatten)]
     pub planning: PlanningArgs,
+    /// Write nothing and take no Lease: only report what Tenon would buy and remove, beside another autoscaler
+    #[arg(long, env)]
+    pub shadow: bool,
     /// Make simulated nodes Ready and their pods run, where KWOK is not installed
     #[arg(long, env)]
     pub fake_kubelet: bool,

@@ -3,6 +3,7 @@
 mod flags;
 mod gates;
 mod logging;
+mod shadow;
 mod simulated;
 
 use std::hash::{BuildHasher, RandomState};
@@ -25,6 +26,9 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     for (setting, reason) in args.without_effect() {
         tracing::warn!(setting, reason, "this setting has no effect");
     }
+    if args.shadow {
+        shadow::check(args)?;
+    }
     #[cfg(feature = "azure")]
     if args.azure.kaito_only && !matches!(args.provider, Provider::Azure) {
         return Err(
@@ -38,6 +42,9 @@ pub fn run(args: &Args) -> Result<(), Failure> {
             let (cloud, events) = simulated::prepare(catalog, args.scenario.as_ref())?;
             let class = Resource::KWOK_NODE_CLASS;
             let settings = Settings { kaito_any_class: true, ..settings(args, class) };
+            if args.shadow {
+                return block_on(serve(args, class, settings, |_, link| simulated::show_catalog(cloud, link)));
+            }
             block_on(serve(args, class, settings, |_, link| simulated::serve(cloud, events, link)))
         }
         #[cfg(feature = "aws")]
@@ -52,6 +59,7 @@ async fn serve_aws(args: &Args) -> Result<(), Failure> {
     refuse_simulation(args)?;
     let own = args.aws.settings(&args.cloud, args.feature_gates.gates.reserved_capacity)?;
     let (client, class) = (crate::aws::connect(None).await?, Resource::EC2_NODE_CLASS);
+    let client = if args.shadow { client.read_only() } else { client };
     let settings = Settings { repair_policies: tenon_aws::repair_policies(), ..settings(args, class) };
     serve(args, class, settings, |cluster, link| tenon_aws::serve(client, cluster, own, link)).await
 }
@@ -60,8 +68,9 @@ async fn serve_aws(args: &Args) -> Result<(), Failure> {
 async fn serve_azure(args: &Args) -> Result<(), Failure> {
     refuse_simulation(args)?;
     let (own, class) = (args.azure.settings(&args.cloud)?, Resource::AKS_NODE_CLASS);
-    let (client, aks) = args.azure.connect(&own).await?;
-    let launch_mark = Some(tenon_azure::RESOURCE_ANNOTATION);
+    let (client, aks) = args.azure.connect(&own, args.shadow).await?;
+    // A shadow terminates nothing, and it is the other's nodes that it is there to weigh.
+    let launch_mark = (!args.shadow).then_some(tenon_azure::RESOURCE_ANNOTATION);
     let settings = Settings { kaito_only: own.kaito_only, launch_mark, ..settings(args, class) };
     serve(args, class, settings, |cluster, link| tenon_azure::serve(client, aks, cluster, own, link)).await
 }
@@ -83,6 +92,7 @@ async fn serve<F: Future<Output = ()> + Send + 'static>(
     provider: impl FnOnce(Cluster, CloudLink) -> F,
 ) -> Result<(), Failure> {
     let cluster = args.cluster.connect().await?;
+    let cluster = if args.shadow { cluster.read_only() } else { cluster };
     let lease = if settings.kaito_only { tenon_kube::KAITO_ONLY_LEASE } else { "karpenter-leader-election" };
     let (control, options) = (Control::new(settings), options(args, class, lease, &cluster));
     Ok(tenon_kube::run(cluster.clone(), control, options, |link| provider(cluster, link), termination()?).await?)
@@ -90,6 +100,7 @@ async fn serve<F: Future<Output = ()> + Send + 'static>(
 
 fn settings(args: &Args, class: Resource) -> Settings {
     Settings {
+        shadow: args.shadow,
         batch_idle: args.batch_idle_duration,
         batch_max: args.batch_max_duration,
         placement: args.planning.placement(),
@@ -111,7 +122,7 @@ fn options(args: &Args, class: Resource, default_lease: &str, cluster: &Cluster)
     Options {
         class,
         rate_limit: RateLimit { per_second: args.kube_client_qps.get(), burst: args.kube_client_burst.get() },
-        election: (!args.disable_leader_election).then_some(election),
+        election: (!args.disable_leader_election && !args.shadow).then_some(election),
         warm_standby: !args.disable_controller_warmup,
         bind_address: args.bind_address,
         health_port: args.health_probe_port,

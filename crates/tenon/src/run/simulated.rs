@@ -50,6 +50,12 @@ fn read_scenario(path: &PathBuf) -> Result<Scenario, InputError> {
     Ok(scenario)
 }
 
+/// For shadow mode, in which the machines are another's.
+pub async fn show_catalog(cloud: SimulatedCloud, mut link: CloudLink) {
+    link.herald().announce(CloudEvent::Catalog(cloud.catalog().clone()));
+    while link.next().await.is_some() {}
+}
+
 pub async fn serve(mut cloud: SimulatedCloud, mut events: Events, mut link: CloudLink) {
     link.herald().announce(CloudEvent::Catalog(cloud.catalog().clone()));
     let mut writes = JoinSet::new();

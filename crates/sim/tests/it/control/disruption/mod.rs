@@ -6,6 +6,7 @@ mod drift;
 mod execution;
 mod overview;
 mod rollback;
+mod shadow;
 mod surge;
 mod telemetry;
 
