@@ -6,7 +6,7 @@ import pytest
 from cluster import Cluster
 from live import control_plane
 
-pytest_plugins = ["aws_rig.fixtures"]
+pytest_plugins = ["aws_rig.fixtures", "browser"]
 
 ROOT = Path(__file__).resolve().parent.parent
 

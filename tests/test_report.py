@@ -1,25 +1,14 @@
 """The HTML report, in headless Chromium."""
 
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
-from playwright.sync_api import sync_playwright
 
 SHOP = Path(__file__).resolve().parent.parent / "examples/shop"
 MARKUP = """</script></td>"'><img src=x onerror=alert(1)>&amp;"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not path:
-        pytest.skip("needs Chromium on PATH (Debian: apt-get install chromium)")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
 
 
 def simulate(tenon, folder, *args):

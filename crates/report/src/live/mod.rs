@@ -8,7 +8,7 @@ use tenon_control::overview::{
 use tenon_model::{HOURS_PER_MONTH, Timestamp};
 
 use crate::summary::span;
-use crate::text::{counted, dollars, gibibytes, some_of, with_commas};
+use crate::text::{counted, dollars, gibibytes, with_commas};
 
 pub(crate) const UNKNOWN: &str = "–";
 
@@ -200,7 +200,7 @@ fn instance_types(machines: &Machines) -> String {
     match types.len() {
         0 => counted(machines.count, "node"),
         1..=3 => types.join(", "),
-        _ => format!("{}: {}", counted(machines.count, "node"), some_of(&types)),
+        _ => format!("{} of {} types: {}, …", counted(machines.count, "node"), types.len(), types[..2].join(", ")),
     }
 }
 

@@ -112,7 +112,7 @@ fn gauge(usage: Usage) -> String {
 }
 
 struct Table {
-    title: &'static str,
+    /// What a row is.
     noun: &'static str,
     /// Of the whole list, of which `rows` are the first.
     total: usize,
@@ -126,14 +126,14 @@ const NUMERIC: [&str; 8] = ["PODS", "PRICE/H", "COST/H", "CPU", "MEMORY", "GPUS"
 
 impl Table {
     fn of<T>(
-        (title, noun): (&'static str, &'static str),
+        noun: &'static str,
         list: &Listed<T>,
         headings: &[&'static str],
         spare: &'static [&'static str],
         row: impl Fn(&T) -> (Tone, Vec<String>),
     ) -> Self {
         let rows = list.items.iter().map(row).collect();
-        Self { title, noun, total: list.total(), headings: headings.to_vec(), spare, rows }
+        Self { noun, total: list.total(), headings: headings.to_vec(), spare, rows }
     }
 
     fn drop_column(&mut self, heading: &str) {
@@ -153,8 +153,10 @@ impl Table {
         for cell in self.rows.iter_mut().flat_map(|(_, cells)| cells.iter_mut().rev().skip(1)) {
             *cell = cut(printable(std::mem::take(cell)), WIDEST_CELL.min(columns / 3));
         }
+        let words = self.rows.iter().filter_map(|(_, cells)| cells.last()).map(|cell| cell.width());
+        let room = words.max().unwrap_or(0).min(ROOM_FOR_WORDS);
         for heading in self.spare {
-            if self.width() + ROOM_FOR_WORDS > columns {
+            if self.width() + room > columns {
                 self.drop_column(heading);
             }
         }
@@ -165,7 +167,7 @@ impl Table {
             return Vec::new();
         }
         columns.into_iter().for_each(|columns| self.narrow_to(columns));
-        let title = format!("{} ({})", self.title, extent(self.rows.len(), self.total, self.noun));
+        let title = extent(self.rows.len(), self.total, self.noun);
         let (tones, rows): (Vec<Tone>, Vec<_>) = self.rows.into_iter().unzip();
         let text = table(&self.headings, &NUMERIC, rows);
         let body = [Tone::Faint].into_iter().chain(tones).zip(text.lines()).map(|(tone, text)| Line::new(tone, text));
@@ -189,7 +191,7 @@ fn share_rows(tables: &mut [Table; 3], mut left: usize) {
 fn pending(status: &Status, overview: &Overview) -> Table {
     let headings = ["NAMESPACE", "WORKLOAD", "PODS", "EACH NEEDS", "WAITING", "REASON", "DETAIL"];
     let spare = &["EACH NEEDS", "WAITING", "NAMESPACE"];
-    Table::of(("Pending pods", "group"), &overview.pending, &headings, spare, |group| {
+    Table::of("pending workload", &overview.pending, &headings, spare, |group| {
         let cells = vec![
             group.namespace.to_string(),
             workload(group),
@@ -205,13 +207,14 @@ fn pending(status: &Status, overview: &Overview) -> Table {
 
 fn nodes(status: &Status, overview: &Overview, screen: Option<Screen>) -> Table {
     const ROOM_FOR_BARS: usize = 150;
+    const ROOM_FOR_NOTES: usize = 110;
     let has_bars = screen.is_some_and(|screen| screen.columns >= ROOM_FOR_BARS);
     let share = |usage: Usage| if has_bars { gauge(usage) } else { percent(usage.share()) };
     let headings = [
         "NAME", "POOL", "TYPE", "ZONE", "CAPACITY", "PRICE/H", "CPU", "MEMORY", "GPUS", "PODS", "AGE", "STATE", "NOTE",
     ];
     let spare = &["ZONE", "AGE", "POOL", "PODS", "CAPACITY"];
-    let mut table = Table::of(("Nodes", "node"), &overview.nodes, &headings, spare, |node| {
+    let mut table = Table::of("node", &overview.nodes, &headings, spare, |node| {
         let labels = [&node.node_pool, &node.instance_type, &node.zone, &node.capacity_type];
         let mut cells = vec![node.name.to_string()];
         cells.extend(labels.map(|label| label.as_deref().unwrap_or(UNKNOWN).to_owned()));
@@ -236,12 +239,15 @@ fn nodes(status: &Status, overview: &Overview, screen: Option<Screen>) -> Table 
     if overview.totals.fullness.gpus.allocatable == 0 {
         table.drop_column("GPUS");
     }
+    if screen.is_some_and(|screen| screen.columns < ROOM_FOR_NOTES) {
+        table.drop_column("NOTE");
+    }
     table
 }
 
 fn decisions(status: &Status, overview: &Overview) -> Table {
     let headings = ["AGE", "ACTION", "NODES", "COST/H", "REASON"];
-    Table::of(("Recent decisions", "decision"), &overview.decisions, &headings, &[], |decision| {
+    Table::of("recent decision", &overview.decisions, &headings, &[], |decision| {
         let cells = vec![
             age(Some(decision.at), status.at),
             verb(decision.action, status.role),

@@ -81,7 +81,7 @@ fn piped_output_is_printed_once_and_leads_with_the_savings() {
         "Today: 5,000 nodes at $1,000.00/h; with Tenon, 4,000 nodes at $750.00/h",
         "Costs leave out 2 nodes that the catalog has no price for.",
         "text text 1,200 0.25 CPU, 512 MiB, 1 GPU 1m 30s too large text",
-        "Nodes (1 of 5,002 nodes)",
+        "1 of 5,002 nodes",
         "text text text text spot $0.0425 75% 12% 3 3h ready text",
         "5m would replace 2 × text → 1 × text -$0.2500 text (7 pods to move)",
     ] {

@@ -63,6 +63,7 @@ fn waiting(overview: &Overview) -> Html {
     let verdict = match (all, stuck) {
         (0, _) => "none needs a node".into(),
         (_, 0) => "none is stuck".into(),
+        _ if stuck == all => "all stuck".into(),
         _ => format!("{} stuck", number(stuck)),
     };
     let rows = overview.waiting.iter().map(|own| {

@@ -71,7 +71,7 @@ fn gauges(overview: &Overview, fullness: &Fullness) -> Html {
 
 pub fn pools(overview: &Overview) -> Html {
     let headings = [vec!["NodePool", "Nodes", "An hour", "A month"], resource_names(overview)].concat();
-    let table = Table { id: "pools", title: "Cost by NodePool", noun: "group", headings, nothing: "" };
+    let table = Table { id: "pools", title: "Cost by NodePool", noun: "pool", headings, nothing: "" };
     table.of(&overview.pools, |pool| {
         let cost = |show: fn(f64) -> String| match pool.unpriced_nodes {
             0 => show(pool.cost_per_hour),
@@ -96,7 +96,7 @@ pub fn pending(status: &Status, overview: &Overview) -> Html {
     table.of(&overview.pending, |group| {
         let cells = html!(
             r#"<td class="name">{}<small>{}</small></td><td data-label="Pods">{}</td><td data-label="Each needs">{}</td>
-<td data-label="Waiting">{}</td><td><span class="tag {}">{}</span></td><td class="words">{}</td>"#,
+<td data-label="Waiting">{}</td><td class="state"><span class="tag {}">{}</span></td><td class="words">{}</td>"#,
             workload(group),
             group.namespace,
             number(group.pods),
@@ -104,7 +104,8 @@ pub fn pending(status: &Status, overview: &Overview) -> Html {
             age(group.since, status.at),
             if group.reason.is_stuck() { "warning" } else { "pending" },
             wait_title(group.reason),
-            group.message,
+            // There is a cause for each pool, that of the closest first.
+            join(group.message.split(" | ").map(|cause| html!("<p>{}</p>", cause))),
         );
         (format!("{}/{}", group.namespace, group.pod), cells)
     })
@@ -118,7 +119,7 @@ pub fn nodes(status: &Status, overview: &Overview, is_filtered: bool) -> Html {
         let age = node.created.map(|created| age(Some(created), status.at));
         let cells = html!(
             r#"<td class="name">{}<small>{}</small></td><td class="type">{}<small>{}</small></td><td class="price" data-label="An hour">{}</td>{}
-<td><span class="tag {}">{}</span></td><td class="words soft">{}</td>"#,
+<td class="state"><span class="tag {}">{}</span></td><td class="words soft">{}</td>"#,
             node.name,
             listed(&[node.node_pool.as_deref(), age.as_deref()]),
             node.instance_type.as_deref().unwrap_or(UNKNOWN),
