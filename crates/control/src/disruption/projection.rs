@@ -27,6 +27,8 @@ pub struct Projection {
     pub forecast: Forecast,
     /// The moves that would start now.
     pub removals: Vec<Removal>,
+    /// The nodes that would be gone after the last round.
+    pub removed: BTreeSet<Name>,
     /// When something that holds a node back ends by itself.
     pub next_change: Option<Timestamp>,
     pub rounds: usize,
@@ -67,7 +69,7 @@ pub fn project(problem: Problem, settings: &Settings, now: Timestamp) -> Project
         unpriced_nodes,
         is_at_rest: !has_changed,
     };
-    Projection { forecast, removals, next_change, rounds }
+    Projection { forecast, removals, removed: tenants.into_keys().collect(), next_change, rounds }
 }
 
 struct Future {

@@ -33,6 +33,9 @@ impl<'a> Standings<'a> {
             let command = state.commands.values().find(|command| command.removed.contains(name))?;
             return Some(format!("it goes as {}, once its pods have room elsewhere", command.reason));
         }
+        if control.is_removed_in_shadow(&member.node.meta.name) {
+            return Some("Tenon would remove it".into());
+        }
         if survey.spoken_for.contains(name) {
             return Some("it is part of a move that is being checked again before it begins".into());
         }

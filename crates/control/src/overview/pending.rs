@@ -133,6 +133,7 @@ struct Group<'a> {
 #[derive(Default)]
 pub(super) struct Queue<'a> {
     groups: Vec<Group<'a>>,
+    is_shadow: bool,
     /// What the pods that have a seat on each host request.
     pub promised: FxHashMap<&'a Host, Fullness>,
 }
@@ -144,7 +145,7 @@ impl Control {
     }
 
     pub(super) fn queue(&self) -> Queue<'_> {
-        let mut queue = Queue::default();
+        let mut queue = Queue { is_shadow: self.settings.shadow, ..Queue::default() };
         let (mut places, mut readiness) = (FxHashMap::default(), FxHashMap::default());
         for demand in self.seating.waiting() {
             let Pod { meta, shape, .. } = &*demand.pod;
@@ -190,15 +191,18 @@ impl Queue<'_> {
         };
         let mut groups: Vec<&Group> = self.groups.iter().filter(is_selected).collect();
         groups.sort_by_key(|group| Reverse((group.reason.is_stuck(), group.pods)));
-        Listed::first_of(groups, Group::describe)
+        Listed::first_of(groups, |group| group.describe(self.is_shadow))
     }
 }
 
 impl Group<'_> {
-    fn describe(&self) -> PendingGroup {
+    fn describe(&self, is_shadow: bool) -> PendingGroup {
         let Pod { meta, shape, .. } = &*self.first.pod;
         let message = match (&self.first.refusal, self.reason) {
             (Some(refusal), _) => refusal,
+            (None, WaitReason::NodeStarting) if is_shadow => {
+                "Tenon would have a node for it; the other autoscaler acts"
+            }
             (None, WaitReason::NodeStarting) => "has room on a node that is starting",
             (None, WaitReason::Binding) => "has room on a node that is Ready, and waits for kube-scheduler",
             (None, _) => "waits for the next plan",

@@ -29,9 +29,15 @@ pub struct Memory {
     rests_until: Timestamp,
     /// By node: when it was last among those that would go.
     reported: BTreeMap<Name, Timestamp>,
+    /// The nodes that the last forecast does without.
+    removed: BTreeSet<Name>,
 }
 
 impl Control {
+    pub(crate) fn is_removed_in_shadow(&self, node: &Name) -> bool {
+        self.shadow.removing.removed.contains(node)
+    }
+
     pub(super) fn review_removals(&mut self) -> Step {
         self.await_lists()?;
         self.act_on_findings();
@@ -70,11 +76,12 @@ impl Control {
     }
 
     pub(crate) fn projected(&mut self, projection: Projection) {
-        let Projection { forecast, removals, next_change, rounds } = projection;
+        let Projection { forecast, removals, removed, next_change, rounds } = projection;
         let (now, work) = (self.now, self.cluster.store.count(Kind::Pod).saturating_mul(rounds));
         let memory = &mut self.shadow.removing;
         let rest = REST_PER_POD.saturating_mul(work.try_into().unwrap_or(i32::MAX));
         memory.rests_until = after(now, rest.min(REVIEW_INTERVAL));
+        memory.removed = removed;
         memory.reported.retain(|_, last| now < after(*last, REMEMBERED_FOR));
         removals.iter().for_each(|removal| self.report_removal(removal));
         let earlier = self.shadow.figures.forecast.replace(forecast);
