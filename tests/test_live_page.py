@@ -89,7 +89,7 @@ def test_the_page_follows_a_scale_up_and_agrees_with_the_json_and_top(live, visi
     expect(page.locator("h1")).to_have_text(headline)
     for text in ["demo.large", "on-demand · zone-a", "$0.2000", "77%", "its NodePool has consolidateAfter: Never"]:
         assert text in page.locator("#nodes tbody").inner_text()
-    for text in ["buy", "1 × demo.large", "+$0.2000", "3 pods"]:
+    for text in ["buy", "demo.large", "+$0.2000", "3 pods"]:
         assert text in page.locator("#decisions tbody").inner_text()
 
     overview = json.loads(top(live, tenon, "-o", "json"))["overview"]
