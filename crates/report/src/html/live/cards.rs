@@ -96,7 +96,7 @@ pub fn savings(Savings { forecast, purchases }: &Savings, now: Timestamp) -> Htm
         }
     };
     let bought = match purchases.pods {
-        0 => html!(r#"<p class="empty">No node has been bought for pending pods since Tenon started.</p>"#),
+        0 => html!(r#"<p class="empty">No purchase for pending pods has been compared yet.</p>"#),
         pods => html!("{}{}", comparison("Bought", &purchases.bills), fact_list([("Pods compared", number(pods))])),
     };
     html!(
