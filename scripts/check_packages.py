@@ -18,7 +18,11 @@ INCLUSION = re.compile(r'(?:\binclude(?:_str|_bytes)?!\s*\(|#\[path\s*=)\s*(?:"(
 
 
 def output(*command: str) -> str:
-    return subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
+    """Keeps quiet unless it fails, as Cargo warns of each package that it names no home page."""
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
 
 
 def faults(package: dict[str, Any], tracked: set[Path]) -> Iterator[str]:
