@@ -6,6 +6,8 @@ FROM ${BUILDER} AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock LICENSE NOTICE README.md ./
 COPY crates crates
+# Shown in logs and metrics.
+ARG TENON_COMMIT=unknown
 RUN cargo install --locked --path crates/tenon --root /out
 
 FROM ${BASE}

@@ -181,6 +181,36 @@ def check_consolidated(scrape, old):
     assert f'"{old}"' not in scrape.text
 
 
+def check_buckets(scrape):
+    def bounds(name):
+        return sorted({float(labels["le"]) for labels, _ in scrape.series(f"{name}_bucket")} - {float("inf")})
+
+    assert bounds("karpenter_nodeclaims_termination_duration_seconds") == [2**power for power in range(12)]
+    assert bounds("karpenter_nodeclaims_instance_termination_duration_seconds") == [2**power for power in range(11)]
+    assert bounds("operator_node_termination_duration_seconds") == [2**power for power in range(-1, 14)]
+    steps = [*range(5, 51, 5), *range(60, 101, 10), *range(125, 201, 25), *range(250, 501, 50), *range(600, 1001, 100)]
+    expected = [
+        0.005,
+        0.01,
+        0.025,
+        *(step / 100 for step in steps),
+        15,
+        20,
+        25,
+        30,
+        40,
+        50,
+        60,
+        120,
+        150,
+        300,
+        450,
+        600,
+    ]
+    assert bounds("karpenter_scheduler_scheduling_duration_seconds") == expected
+    assert bounds("karpenter_voluntary_disruption_decision_evaluation_duration_seconds") == expected
+
+
 def test_series_follow_a_cluster_and_are_those_that_the_manual_dashboard_and_alerts_name(live):
     live.add_pool()
     live.cluster.call("PATCH", f"{POOLS}/general", {"spec": {"limits": {"cpu": "100"}}})
@@ -223,6 +253,7 @@ def test_series_follow_a_cluster_and_are_those_that_the_manual_dashboard_and_ale
     live.cluster.call("DELETE", f"{PODS}?fieldSelector=spec.nodeName%3D{node}", {"gracePeriodSeconds": 0})
     scrapes.append(scrape_when(tenon, is_gone, "the old node is gone"))
     check_consolidated(scrapes[-1], node)
+    check_buckets(scrapes[-1])
 
     live.cluster.call("PATCH", f"{POOLS}/general", {"metadata": {"finalizers": ["example.com/hold"]}})
     live.cluster.call("DELETE", f"{POOLS}/general")

@@ -154,13 +154,13 @@ fn write_pods(census: &Census, text: &mut Text) {
     let find = |name: &Name| census.nodes.binary_search_by(|(node, _)| node.meta.name.cmp(name)).ok();
     text.gauge("karpenter_pods_state", "1 for each pod.");
     for pods in census.pods.chunk_by(|a, b| a.node == b.node) {
-        let host = pods[0].node.as_ref().and_then(find).map(|index| &census.nodes[index]);
+        let host = pods[0].node.as_ref().and_then(find).map(|index| &*census.nodes[index].0);
         let mut shared = vec![
             ("node", pods[0].node.as_deref().unwrap_or_default()),
             ("scheduled", flag(pods[0].node.is_some())),
-            ("managed", flag(host.is_some_and(|(_, is_managed)| *is_managed))),
+            ("managed", flag(host.is_some_and(|node| node.meta.labels.contains(keys::NODE_POOL)))),
         ];
-        shared.extend(&well_known(host.map(|(node, _)| &**node))[..ON_PODS]);
+        shared.extend(&well_known(host)[..ON_PODS]);
         for Pod { meta, status, .. } in pods.iter().map(Arc::as_ref) {
             let owner = meta.owners.first().map(|owner| {
                 let kind = owner.kind.to_lowercase();
