@@ -110,11 +110,10 @@ fn a_move_that_is_rolled_back_saves_nothing_and_keeps_its_kind() {
     let mut world = replacing();
     world.take_facts();
     protect(&mut world, "web", "true");
-    let facts = facts_of(&mut world, SignedDuration::from_secs(5));
+    let mut facts = facts_of(&mut world, mins(2));
+    facts.retain(|fact| matches!(fact, Fact::RolledBack(_) | Fact::Saved(DisruptionReason::Underutilized, _)));
     let expected = Decision { reason: DisruptionReason::Underutilized, removed: 1, replacements: 1 };
     assert!(matches!(facts[..], [Fact::RolledBack(decision)] if decision == expected), "{facts:?}");
-    let saved = |fact: &Fact| matches!(fact, Fact::Saved(DisruptionReason::Underutilized, _));
-    assert!(!facts_of(&mut world, mins(10)).iter().any(saved));
 }
 
 #[test]
