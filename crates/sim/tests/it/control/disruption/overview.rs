@@ -1,11 +1,13 @@
 //! What the live page is told.
 
+use tenon_control::Control;
 use tenon_control::overview::{Action, MOST_LISTED, NodeOrder, NodeState, Overview, Selection, WaitReason};
 
 use super::*;
 
+/// Empty until the controllers have started.
 fn overview(world: &World) -> Overview {
-    world.control().unwrap().overview()
+    world.control().map(Control::overview).unwrap_or_default()
 }
 
 fn reasons(world: &World) -> Vec<(WaitReason, usize)> {
