@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_model::{Name, NodeClaim, Pod, Resources, SignedDuration};
+use tenon_model::{Name, NodeClaim, Pod, Resources, SignedDuration, Timestamp};
 use tenon_planner::{Plan, Unschedulable};
 
 use super::wave::{Place, Wave, unbound};
@@ -18,6 +18,8 @@ use crate::protocol::{Notice, Severity};
 const LONGEST_WAVE: SignedDuration = SignedDuration::from_mins(15);
 /// Longer than a node takes to boot. A pod that has waited this long is one that the other is not serving.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(10);
+/// The watch on claims may be this far ahead of the one on pods.
+const WATCH_LAG: SignedDuration = SignedDuration::from_secs(5);
 const CHECK_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Default)]
@@ -25,8 +27,8 @@ pub struct Memory {
     pub wave: Option<Wave>,
     /// The UIDs of pods that are still pending from a wave that has ended.
     counted: BTreeSet<Name>,
-    /// Claims that have appeared since the task last ran.
-    new_claims: Vec<Name>,
+    /// The claims that no wave has been offered yet, and when each appeared.
+    new_claims: Vec<(Name, Timestamp)>,
 }
 
 impl Control {
@@ -43,7 +45,7 @@ impl Control {
 
     pub(crate) fn shadow_new_claim(&mut self, claim: &NodeClaim) {
         if !claim.is_initialized() {
-            self.shadow.buying.new_claims.push(claim.meta.name.clone());
+            self.shadow.buying.new_claims.push((claim.meta.name.clone(), self.now));
             self.agenda.wake(Task::Provision);
         }
     }
@@ -80,8 +82,7 @@ impl Control {
 
     /// A claim does not say why it was made. With no pod pending, it was not for pods.
     fn sort_new_claims(&mut self) {
-        let names = std::mem::take(&mut self.shadow.buying.new_claims);
-        if names.is_empty() {
+        if self.shadow.buying.new_claims.is_empty() {
             return;
         }
         if self.shadow.buying.wave.is_none() {
@@ -95,8 +96,11 @@ impl Control {
         };
         let is_in_doubt = !self.buffer_pods.is_empty()
             || cluster.all::<NodeClaim>().any(|claim| self.is_on_its_way_out(claim) && has_pods(claim));
-        let Some(wave) = &mut self.shadow.buying.wave else { return };
-        for claim in names.iter().filter_map(|name| cluster.claim(name)) {
+        let Memory { wave, new_claims, .. } = &mut self.shadow.buying;
+        let opened = wave.as_ref().map_or(self.now, |wave| wave.opened);
+        new_claims.retain(|(_, appeared)| opened < after(*appeared, WATCH_LAG));
+        let Some(wave) = wave else { return };
+        for claim in new_claims.drain(..).filter_map(|(name, _)| cluster.claim(&name)) {
             if self.settings.serves(claim) && cluster.pool_of(claim).is_some_and(|pool| pool.replicas.is_none()) {
                 wave.add_answer(claim, !is_in_doubt);
             }

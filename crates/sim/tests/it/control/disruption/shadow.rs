@@ -130,6 +130,20 @@ fn nodes_in_flight_hide_no_demand_and_no_pod_counts_twice() {
 }
 
 #[test]
+fn a_claim_that_is_heard_of_before_its_pod_still_counts() {
+    let mut pair = Pair::new(general(), only_large);
+    pair.world.apply_workload(deployment("a", 1, shape(1000)));
+    pair.world.run_for(secs(3));
+    assert_eq!(pair.world.claims().len(), 1);
+    let is_of_pod = |input: &mut Input| matches!(input, Input::Watch(Change::Applied(Object::Pod(_))));
+    let late: Vec<Input> = pair.heard.borrow_mut().extract_if(.., is_of_pod).collect();
+    pair.run_for(secs(1));
+    pair.heard.borrow_mut().extend(late);
+    pair.run_for(mins(3));
+    assert_eq!(pair.purchases(), Purchases { pods: 1, actual: bill(1, 0.36), tenon: bill(1, 0.1) });
+}
+
+#[test]
 fn a_pod_that_lands_on_the_new_node_without_waiting_is_charged_to_tenon_too() {
     let mut pair = Pair::new(general(), only_large);
     pair.world.apply_workload(deployment("a", 1, shape(2000)));
