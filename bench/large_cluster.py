@@ -1,135 +1,166 @@
 #!/usr/bin/env python3
-"""Measures the time and memory that `tenon run` takes to read a large cluster, and prints them as JSON.
+"""Measures the memory and CPU time of `tenon run` on a large cluster and on a tenth of it, and prints them as JSON.
 
-A real control plane of this size needs a large machine, so a stand-in on loopback serves the lists. Its pods carry
-environment variables, managed fields and statuses, as real ones do. It keeps watches silent and refuses writes.
+The API server and etcd are real. The objects go straight into etcd, which is many times faster than creating them. With
+150,000 pods this needs about 12 GiB of memory. Exit status 1 means that a target was missed.
 """
 
 import argparse
+import base64
+import itertools
 import json
-import resource
-import subprocess
-import tempfile
-import threading
+import os
+import re
+import sys
 import time
-import urllib.parse
 import urllib.request
-from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from cluster import Object, free_port, wait_until
+from cluster import Cluster, Object, free_port, wait_until
+from inputs import positive
+from large_objects import LargeCluster
 
-PODS_PER_NODE = 30
-REPLICAS = 10
-TIME = "2026-01-01T00:00:00Z"
-
-
-def metadata(name: str, index: int, labels: Object) -> Object:
-    fields: Object = {"f:spec": {f"f:field{i}": {} for i in range(60)}}
-    managed = [{"manager": "kubelet", "operation": "Update", "time": TIME, "fieldsV1": fields}]
-    stamps = {"uid": f"{index:036}", "resourceVersion": str(index + 1), "creationTimestamp": TIME}
-    return {"name": name, "labels": labels, "managedFields": managed, **stamps}
-
-
-def conditions(*kinds: str) -> list[Object]:
-    return [{"type": kind, "status": "True", "lastTransitionTime": TIME} for kind in kinds]
-
-
-def node(index: int) -> Object:
-    labels = {f"example.com/label-{i}": "value" for i in range(30)} | {"kubernetes.io/hostname": f"node-{index}"}
-    room = {"cpu": "32", "memory": "128Gi", "pods": "110"}
-    return {
-        "metadata": metadata(f"node-{index}", index, labels),
-        "spec": {"providerID": f"metal://node-{index}"},
-        "status": {"capacity": room, "allocatable": room, "conditions": conditions("Ready")},
-    }
+MOST_MIB = 300
+MOST_TIMES_A_TENTH = 12
+PATIENCE = 900
+# Tenon's pages, as lists are counted in them.
+PAGE_SIZE = 500
+ETCD_FOLDERS = {
+    "Node": "minions",
+    "KWOKNodeClass": "karpenter.kwok.sh/kwoknodeclasses",
+    "NodeClaim": "karpenter.sh/nodeclaims",
+    "NodePool": "karpenter.sh/nodepools",
+}
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def pod(index: int) -> Object:
-    app = index // REPLICAS
-    labels = {"app": f"service-{app}", "team": f"team-{app % 100}", "pod-template-hash": f"{app:010}"}
-    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"service-{app}", "uid": f"r{app:035}"}
-    container = {
-        "name": "app",
-        "env": [{"name": f"SETTING_{i}", "value": "x" * 30} for i in range(15)],
-        "resources": {"requests": {"cpu": f"{100 + app % 700}m", "memory": f"{256 + app % 997}Mi"}},
-    }
-    tolerations = [
-        {"key": f"node.kubernetes.io/{state}", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
-        for state in ("not-ready", "unreachable")
-    ]
-    meta = metadata(f"service-{app}-{index:015}", index, labels)
-    return {
-        "metadata": meta | {"namespace": f"team-{app % 100}", "ownerReferences": [owner | {"controller": True}]},
-        "spec": {"nodeName": f"node-{index // PODS_PER_NODE}", "containers": [container], "tolerations": tolerations},
-        "status": {"phase": "Running", "startTime": TIME, "conditions": conditions("Ready", "PodScheduled")},
-    }
+def encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
 
 
-def stand_in(pods: int) -> ThreadingHTTPServer:
-    lists: dict[str, tuple[int, Callable[[int], Object]]] = {
-        "/api/v1/pods": (pods, pod),
-        "/api/v1/nodes": (-(-pods // PODS_PER_NODE), node),
-    }
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            url = urllib.parse.urlsplit(self.path)
-            query = dict(urllib.parse.parse_qsl(url.query))
-            self.send_response(200)
-            self.end_headers()
-            if "watch" in query:
-                time.sleep(int(query["timeoutSeconds"]))
-                return
-            # Tenon checks its access with a selector that matches nothing.
-            count, make = (0, node) if "fieldSelector" in query else lists.get(url.path, (0, node))
-            start = int(query.get("continue", 0))
-            end = min(count, start + int(query.get("limit", count)))
-            page = {"resourceVersion": str(pods), "continue": str(end) if end < count else ""}
-            self.wfile.write(json.dumps({"metadata": page, "items": [make(i) for i in range(start, end)]}).encode())
-
-        def log_message(self, *_: object) -> None:
-            pass
-
-    return ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+def key_of(item: Object) -> str:
+    folder, meta = ETCD_FOLDERS.get(item["kind"], item["kind"].lower() + "s"), item["metadata"]
+    return encoded("/".join(filter(None, ["/registry", folder, meta.get("namespace"), meta["name"]])))
 
 
-def is_ready(port: int) -> bool:
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}/readyz"):
-            return True
-    except OSError:
-        return False
+def put(item: Object) -> Object:
+    return {"requestPut": {"key": key_of(item), "value": encoded(json.dumps(item, separators=(",", ":")))}}
+
+
+def delete(item: Object) -> Object:
+    return {"requestDeleteRange": {"key": key_of(item)}}
+
+
+def store(cluster: Cluster, operations: Iterable[Object]) -> None:
+    rest = iter(operations)
+    while batch := list(itertools.islice(rest, 50)):
+        DIRECT.open(f"{cluster.etcd}/v3/kv/txn", json.dumps({"success": batch}).encode()).close()
+
+
+def await_that(condition: Callable[[], object], what: str, interval: float = 1) -> None:
+    if not wait_until(condition, PATIENCE, interval):
+        raise RuntimeError(f"timed out waiting until {what}")
+
+
+class Tenon:
+    def __init__(self, cluster: Cluster, binary: Path) -> None:
+        self.cluster, self.health, self.metrics, self.page = cluster, free_port(), free_port(), free_port()
+        flags = ["--provider=simulated", "--disable-leader-election", "--bind-address=127.0.0.1"]
+        flags += [f"--health-probe-port={self.health}", f"--metrics-port={self.metrics}"]
+        self.process = cluster.spawn("tenon", [binary.resolve(), "run", *flags], {"PAGE_PORT": str(self.page)})
+        self.proc = Path(f"/proc/{self.process.pid}")
+        self.cpu_before = 0.0
+
+    def lines(self, port: int, path: str) -> Iterator[bytes]:
+        if self.process.poll() is not None:
+            raise RuntimeError(f"Tenon exited; see {self.cluster.dir}/tenon.log")
+        with DIRECT.open(f"http://127.0.0.1:{port}{path}") as reply:
+            yield from reply
+
+    def is_ready(self) -> bool:
+        try:
+            return list(self.lines(self.health, "/readyz")) == [b"ok"]
+        except OSError:
+            return False
+
+    def pods_held(self) -> int:
+        return sum(line.startswith(b"karpenter_pods_state{") for line in self.lines(self.metrics, "/metrics"))
+
+    def cpu_seconds(self) -> float:
+        ticks = sum(map(int, (self.proc / "stat").read_text().rsplit(")", 1)[1].split()[11:13]))
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    def has_logged(self, message: str) -> bool:
+        return f'"message":"{message}' in (self.cluster.dir / "tenon.log").read_text()
+
+    def end_phase(self, name: str) -> Object:
+        """The figures since the last call."""
+        status, cpu = (self.proc / "status").read_text(), self.cpu_seconds()
+        peak, held = (int(status.split(field)[1].split()[0]) // 1024 for field in ("VmHWM:", "VmRSS:"))
+        figures = {"phase": name, "peakMiB": peak, "endMiB": held, "cpuSeconds": round(cpu - self.cpu_before, 1)}
+        (self.proc / "clear_refs").write_text("5")  # resets the peak
+        self.cpu_before = cpu
+        print(json.dumps(figures), file=sys.stderr)
+        return figures
+
+
+def pod_pages_served(cluster: Cluster) -> int:
+    series = r'^apiserver_request_total{code="200".*resource="pods".*verb="LIST".*} (\d+)$'
+    return sum(map(int, re.findall(series, cluster.request("GET", "/metrics")[1].decode(), re.MULTILINE)))
+
+
+def phases(cluster: Cluster, tenon: Tenon, large: LargeCluster, pods: int) -> Iterator[Object]:
+    await_that(tenon.is_ready, "Tenon is ready", interval=0.1)
+    yield tenon.end_phase("first list")
+
+    await_that(lambda: tenon.has_logged("disrupting node"), "Tenon has searched every node for a consolidation")
+    yield tenon.end_phase("consolidation")
+
+    if (held := tenon.pods_held()) < pods:
+        raise RuntimeError(f"Tenon reports {held} pods of {pods}")
+    yield tenon.end_phase("scrape")
+
+    store(cluster, (operation for old, new in large.rollout() for operation in (put(new), delete(old))))
+    store(cluster, map(put, large.burst()))
+    await_that(lambda: tenon.has_logged("found provisionable pod"), "Tenon has planned for the pending pods")
+    time.sleep(15)
+    yield tenon.end_phase("rollout and scale-up")
+
+    cluster.restart_api_server()
+    await_that(lambda: pod_pages_served(cluster) >= pods // PAGE_SIZE, "Tenon has listed again", interval=3)
+    time.sleep(15)
+    yield tenon.end_phase("relist")
+
+
+def measure(binary: Path, pods: int, seed: int) -> Object:
+    large = LargeCluster(pods, seed)
+    with Cluster(api_only=True) as cluster:
+        print(f"{pods} pods; logs in {cluster.dir}", file=sys.stderr)
+        cluster.install_crds()
+        store(cluster, map(put, large.objects()))
+        await_that(lambda: cluster.request("GET", "/api/v1/pods?limit=1")[0] == 200, "the API server has caught up")
+        page = cluster.request("GET", "/api/v1/namespaces/team-1/pods?limit=100")[1]
+        figures = list(phases(cluster, Tenon(cluster, binary), large, pods))
+    size = {"pods": pods, "nodes": large.nodes, "bytesPerPod": len(page) // len(json.loads(page)["items"])}
+    return size | {"peakMiB": max(phase["peakMiB"] for phase in figures), "phases": figures}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--tenon", type=Path, default=Path("target/release/tenon"))
-    parser.add_argument("--pods", type=int, default=150_000)
+    parser.add_argument("--pods", type=positive, default=150_000, help="a multiple of 300")
+    parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
-    server, port = stand_in(args.pods), free_port()
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    config = {
-        "current-context": "large",
-        "clusters": [{"name": "large", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}],
-        "contexts": [{"name": "large", "context": {"cluster": "large"}}],
-    }
-    with tempfile.NamedTemporaryFile("w") as kubeconfig:
-        json.dump(config, kubeconfig)
-        kubeconfig.flush()
-        flags = [f"--kubeconfig={kubeconfig.name}", "--disable-leader-election", "--log-output-paths=stderr"]
-        flags += ["--bind-address=127.0.0.1", f"--health-probe-port={port}", "--metrics-port=0"]
-        tenon = subprocess.Popen([args.tenon.resolve(), "run", "--provider=simulated", *flags], env={})
-        try:
-            if not wait_until(lambda: tenon.poll() is not None or is_ready(port), 600) or tenon.returncode is not None:
-                raise SystemExit("Tenon did not become ready")
-        finally:
-            tenon.terminate()
-            tenon.wait()
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds = round(usage.ru_utime + usage.ru_stime, 1)
-    print(json.dumps({"pods": args.pods, "cpuSeconds": seconds, "peakMiB": usage.ru_maxrss // 1024}))
+    if args.pods % 300:
+        parser.error(f"--pods {args.pods} is not a multiple of 300")
+    try:
+        tenth, whole = (measure(args.tenon, pods, args.seed) for pods in (args.pods // 10, args.pods))
+    except (OSError, RuntimeError) as error:
+        sys.exit(f"failed: {error}")
+    times = whole["peakMiB"] / tenth["peakMiB"]
+    print(json.dumps({"whole": whole, "tenth": tenth, "timesATenth": round(times, 1)}))
+    sys.exit(whole["peakMiB"] > MOST_MIB or times > MOST_TIMES_A_TENTH)
 
 
 if __name__ == "__main__":
