@@ -147,32 +147,41 @@ impl Watch {
                 return Ok(());
             }
             let Event { r#type, object } = serde_json::from_str(&line)?;
-            match r#type {
+            let read = match r#type {
                 EventType::Added | EventType::Modified => self.apply(object).await,
                 EventType::Deleted => self.delete(object).await,
-                EventType::Bookmark => {}
+                EventType::Bookmark => None,
                 EventType::Error => return Err(kube::Error::Api(serde_json::from_str(object.get())?).into()),
-            }
-            *version = serde_json::from_str::<Versioned>(object.get())?.metadata.resource_version;
+            };
+            *version = match read {
+                Some(number) => number.to_string(),
+                None => serde_json::from_str::<Versioned>(object.get())?.metadata.resource_version,
+            };
         }
     }
 
-    /// One bad object never stops the others.
-    async fn apply(&mut self, json: &RawValue) {
-        let object = self.reader.read(json.get()).map(Some).unwrap_or_else(|unreadable| {
+    /// One bad object never stops the others. Returns the version of a good one, which saves reading it twice.
+    async fn apply(&mut self, json: &RawValue) -> Option<u64> {
+        let read = self.reader.read(json.get());
+        let version = read.as_ref().ok().and_then(version_of);
+        let object = read.map(Some).unwrap_or_else(|unreadable| {
             let _ = self.notices.try_send(unreadable.notice);
             unreadable.stand_in
         });
         if let Some(object) = object {
             self.report(object, true).await;
         }
+        version
     }
 
-    async fn delete(&mut self, json: &RawValue) {
-        if let Some(object) = self.reader.read(json.get()).map_or_else(|unreadable| unreadable.stand_in, Some) {
+    async fn delete(&mut self, json: &RawValue) -> Option<u64> {
+        let read = self.reader.read(json.get());
+        let version = read.as_ref().ok().and_then(version_of);
+        if let Some(object) = read.map_or_else(|unreadable| unreadable.stand_in, Some) {
             self.reader.forget(&object);
             self.report(object, false).await;
         }
+        version
     }
 
     async fn report(&self, object: Object, exists: bool) {
@@ -191,4 +200,9 @@ impl Watch {
         // The driver drops the receiver only as it ends this task.
         let _ = self.changes.send(change).await;
     }
+}
+
+/// A version that is not a number was read as zero.
+fn version_of(object: &Object) -> Option<u64> {
+    Some(object.meta().version).filter(|version| *version > 0)
 }

@@ -192,10 +192,12 @@ impl Writer {
     }
 
     fn read(&self, kind: Kind, reply: &str, was_deleted: bool) -> Written {
-        if serde_json::from_str::<Reply>(reply).map_err(Failure::from)?.is_gone(was_deleted) {
+        let object = self.decoder.decode(kind, reply);
+        let stays = !was_deleted && object.as_ref().is_ok_and(|object| !object.meta().is_deleting());
+        if !stays && serde_json::from_str::<Reply>(reply).map_err(Failure::from)?.is_gone(was_deleted) {
             return Ok(None);
         }
-        self.decoder.decode(kind, reply).map(Some).map_err(WriteError::Unknown)
+        object.map(Some).map_err(WriteError::Unknown)
     }
 }
 

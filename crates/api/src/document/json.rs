@@ -1,10 +1,12 @@
 //! Feeds JSON to the builder.
 //!
 //! `serde_json` can tell neither where a value stands nor, when it streams, go faster than a byte at a time. So it is
-//! used only to undo escapes.
+//! used only to undo escapes, and to pass over what nothing reads.
 
 use std::borrow::Cow;
 use std::rc::Rc;
+
+use serde::de::IgnoredAny;
 
 use super::Value;
 use super::tree::{Builder, Form};
@@ -28,19 +30,18 @@ pub(super) fn parse(
     rest: &mut dyn Iterator<Item = String>,
     builder: &mut Builder<'_, '_>,
 ) -> Result<(), Failure> {
-    let mut parser = Parser { text: Cow::Borrowed(head), at: 0, rest, cursor: Position { line: 1, column: 1 } };
-    while parser.peek().is_some() {
-        parser.value(builder)?;
-    }
-    Ok(())
+    Parser::new(head, rest).values(builder)
 }
 
-/// Reads one object that an API server sent.
+/// Reads one object that an API server sent. Its managed fields, often half of it, read as null.
 pub fn parse_object<T>(json: &[u8], mut read: impl FnMut(Value<'_>) -> Result<T>) -> Result<T> {
     let mut object = None;
     let mut sink = |value: Value<'_>, _: Option<Value<'_>>| read(value).map(|read| object = Some(read));
     let text = str::from_utf8(json).map_or_else(|_| String::from_utf8_lossy(json), Cow::Borrowed);
-    parse(&text, &mut std::iter::empty(), &mut Builder::new(&mut sink, Rc::default()))
+    let mut builder = Builder::new(&mut sink, Rc::default());
+    builder.tree.reserve_for(text.len());
+    Parser { skips_managed_fields: true, ..Parser::new(&text, &mut std::iter::empty()) }
+        .values(&mut builder)
         .map_err(|(Failure::Syntax(error) | Failure::Other(error))| error)?;
     object.ok_or_else(|| InputError::new("the JSON holds no object", "give one object"))
 }
@@ -52,9 +53,32 @@ struct Parser<'t> {
     at: usize,
     cursor: Position,
     rest: &'t mut dyn Iterator<Item = String>,
+    /// Only where `text` is the whole source.
+    skips_managed_fields: bool,
 }
 
-impl Parser<'_> {
+impl<'t> Parser<'t> {
+    fn new(head: &'t str, rest: &'t mut dyn Iterator<Item = String>) -> Self {
+        let cursor = Position { line: 1, column: 1 };
+        Self { text: Cow::Borrowed(head), at: 0, rest, cursor, skips_managed_fields: false }
+    }
+
+    fn values(&mut self, builder: &mut Builder<'_, '_>) -> Result<(), Failure> {
+        while self.peek().is_some() {
+            self.value(builder)?;
+        }
+        Ok(())
+    }
+
+    /// Passes over a valid value that stands on one line. Any other is left for [`Parser::value`].
+    fn skip_value(&mut self) -> bool {
+        let ahead = &self.text[self.at..];
+        let mut values = serde_json::Deserializer::from_str(ahead).into_iter::<IgnoredAny>();
+        let skipped = values.next().and_then(Result::ok).map(|_| &ahead[..values.byte_offset()]);
+        let size = skipped.filter(|text| !text.contains('\n')).map(|text| (text.len(), text.chars().count()));
+        size.map(|(bytes, characters)| self.advance(bytes, characters)).is_some()
+    }
+
     /// The builder limits how deep this recurses.
     fn value(&mut self, builder: &mut Builder<'_, '_>) -> Result<(), Failure> {
         let index = match self.peek() {
@@ -80,7 +104,11 @@ impl Parser<'_> {
                     return Err(self.expected("a colon"));
                 }
             }
-            self.value(builder)?;
+            if self.skips_managed_fields && form == Form::Map && builder.is_at_managed_fields() && self.skip_value() {
+                builder.scalar(Form::Null, "", self.cursor)?;
+            } else {
+                self.value(builder)?;
+            }
             is_closed = !self.take(b',');
             if is_closed && !self.take(closer) {
                 return Err(self.expected("a comma or a closing bracket"));
@@ -178,5 +206,20 @@ impl Parser<'_> {
     fn expected(&self, what: &str) -> Failure {
         let remedy = "check the commas, quotes and brackets, and that the file was not cut short";
         Failure::Syntax(InputError::new(format!("not valid JSON: expected {what}"), remedy).at(self.cursor))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_object_s_own_managed_fields_are_skipped() {
+        let json = r#"{"metadata": {"managedFields": [{"k:{\"a\":\"]\"}": {}}], "labels": {"managedFields": "kept"}},
+            "data": {"managedFields": "kept"}}"#;
+        let read = parse_object(json.as_bytes(), |object| object.to_json()).unwrap();
+        assert!(read["metadata"]["managedFields"].is_null());
+        assert_eq!([&read["metadata"]["labels"]["managedFields"], &read["data"]["managedFields"]], ["kept"; 2]);
+        assert!(parse_object(br#"{"metadata": {"managedFields": [{]}}"#, |_| Ok(())).is_err());
     }
 }

@@ -8,6 +8,9 @@ use super::{Sink, Value};
 use crate::error::{InputError, Position, Result};
 use crate::limits;
 
+const BYTES_PER_NODE: usize = 12;
+const MOST_TO_RESERVE_FOR: usize = 32 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     Null,
@@ -38,6 +41,13 @@ pub(crate) struct Tree {
 impl Tree {
     pub fn root(&self) -> Value<'_> {
         Value::new(self, 0)
+    }
+
+    /// Growing step by step keeps the allocator busy.
+    pub(super) fn reserve_for(&mut self, source_bytes: usize) {
+        let bytes = source_bytes.min(MOST_TO_RESERVE_FOR);
+        self.nodes.reserve(bytes / BYTES_PER_NODE);
+        self.text.reserve(bytes);
     }
 
     pub(super) fn text(&self, index: usize) -> &str {
@@ -143,6 +153,13 @@ impl<'b, 's> Builder<'b, 's> {
     pub fn start_over(&mut self) {
         self.already_taken = self.objects;
         (self.tree, self.open, self.objects) = Default::default();
+    }
+
+    /// Whether the last scalar is the key of `metadata.managedFields`.
+    pub fn is_at_managed_fields(&self) -> bool {
+        let tree = &self.tree;
+        matches!(self.open[..], [_, metadata]
+            if tree.text(tree.nodes.len() - 1) == "managedFields" && tree.text(metadata - 1) == "metadata")
     }
 
     pub fn has_gone_further(&self) -> bool {

@@ -115,8 +115,13 @@ impl<'a> Value<'a> {
     }
 
     /// Reads every item of a list.
-    pub fn list<T>(self, read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
-        self.items()?.map(read).collect()
+    pub fn list<T>(self, mut read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
+        // Collecting would leave room for four owners in every pod.
+        let mut list = Vec::with_capacity(self.items()?.count());
+        for item in self.items()? {
+            list.push(read(item)?);
+        }
+        Ok(list)
     }
 
     /// The keys and values of a map. Of equal keys the last counts.

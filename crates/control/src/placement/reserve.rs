@@ -27,6 +27,9 @@ const HEAD_START: SignedDuration = SignedDuration::from_secs(5);
 const TOLERATIONS_IN_FLIGHT: usize = 32;
 const LULL: SignedDuration = SignedDuration::from_millis(500);
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(1);
+/// A refusal may pass: an API server that has just started refuses everything until it has read the RBAC rules.
+const PAUSES: [SignedDuration; 3] =
+    [SignedDuration::from_mins(1), SignedDuration::from_hours(1), SignedDuration::from_hours(24)];
 
 #[derive(Default)]
 pub struct Reservations {
@@ -38,7 +41,9 @@ pub struct Reservations {
     rounds: BTreeMap<(Class, Option<Name>), u32>,
     arrivals: u64,
     resume_at: Option<Timestamp>,
-    refused: bool,
+    /// Refused patches since the last that was accepted, counting each pause once.
+    refusals: u32,
+    paused_until: Option<Timestamp>,
 }
 
 pub fn is_reserved(node: &Node) -> bool {
@@ -69,7 +74,11 @@ fn reservation(claim: &Name) -> Taint {
 
 impl Control {
     pub(crate) fn is_steering(&self) -> bool {
-        self.settings.placement == Placement::Reserve && !self.reservations.refused && !self.stopping
+        self.settings.placement == Placement::Reserve && !self.is_steering_paused() && !self.stopping
+    }
+
+    fn is_steering_paused(&self) -> bool {
+        self.reservations.paused_until.is_some_and(|until| self.now < until)
     }
 
     pub(crate) fn reserved_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
@@ -165,6 +174,7 @@ impl Control {
         self.agenda.wake(Task::Tolerations);
         match result {
             Ok(Some(written)) => {
+                self.reservations.refusals = 0;
                 let delta = self.cluster.store.overlay(written);
                 self.take_in(delta);
                 if self.seating.host_of(&pod.key) == Some(&Host::Claim(claim.clone())) {
@@ -178,7 +188,7 @@ impl Control {
                     self.review_demand(&pod.key, None);
                 }
             }
-            Err(WriteError::Refused(cause)) => self.stop_steering(&cause),
+            Err(WriteError::Refused(cause)) => self.pause_steering(&cause),
             Err(_) => self.reservations.resume_at = Some(after(self.now, RETRY_AFTER)),
         }
         self.finish_toleration(&pod.key);
@@ -199,13 +209,19 @@ impl Control {
         }
     }
 
-    fn stop_steering(&mut self, cause: &str) {
-        if !std::mem::replace(&mut self.reservations.refused, true) {
-            let message = "a pod could not be patched, so nodes are no longer reserved; grant `patch` on pods and \
-                           restart Tenon, or set --placement off";
-            self.say(Notice::new(Severity::Warning, message).field("error", cause));
-            self.wake_reserved_nodes();
+    fn pause_steering(&mut self, cause: &str) {
+        if self.is_steering_paused() {
+            return;
         }
+        let state = &mut self.reservations;
+        state.paused_until = Some(after(self.now, PAUSES[(state.refusals as usize).min(PAUSES.len() - 1)]));
+        state.refusals += 1;
+        if state.refusals == 1 {
+            let message = "a pod could not be patched, so nodes are no longer reserved until a later try succeeds; \
+                           grant `patch` on pods, or set --placement off";
+            self.say(Notice::new(Severity::Warning, message).field("error", cause));
+        }
+        self.wake_reserved_nodes();
     }
 
     fn reservation_deadline(&mut self, claim: &NodeClaim, node: &Node) -> Timestamp {

@@ -147,6 +147,21 @@ fn a_refused_patch_turns_reserving_off_and_is_reported_once() {
 }
 
 #[test]
+fn reserving_resumes_after_a_refusal_that_passes() {
+    let mut world = cluster(general());
+    fail_writes(&mut world, |write| {
+        matches!(write, Write::Tolerate { .. }).then(|| WriteError::Refused("forbidden".into()))
+    });
+    world.apply_workload(deployment("first", 10, shape(1000)));
+    world.run_for(mins(3));
+    assert_eq!(tolerations(&world), 0);
+    fail_writes(&mut world, |_| None);
+    world.apply_workload(deployment("second", 40, shape(1000)));
+    world.run_for(mins(3));
+    assert!(tolerations(&world) > 0);
+}
+
+#[test]
 fn placement_off_writes_nothing_to_pods_and_still_runs_them_all() {
     let mut world = cluster_with([general()], |config| config.settings.placement = Placement::Off);
     apply_mixed_workloads(&mut world);
