@@ -25,7 +25,7 @@ MOST_MIB = 300
 MOST_TIMES_A_TENTH = 12
 PATIENCE = 900
 # Tenon's pages, as lists are counted in them.
-PAGE_SIZE = 500
+PAGE_SIZE = 250
 ETCD_FOLDERS = {
     "Node": "minions",
     "KWOKNodeClass": "karpenter.kwok.sh/kwoknodeclasses",

@@ -25,7 +25,7 @@ use crate::{Error, Fence, Resource};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bounds the memory that a list takes, however large the cluster.
-const PAGE_SIZE: usize = 500;
+const PAGE_SIZE: usize = 250;
 
 const JSON: &str = "application/json";
 pub(crate) const APPLY_PATCH: &str = "application/apply-patch+yaml";

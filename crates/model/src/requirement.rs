@@ -1,5 +1,6 @@
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::{Labels, Name, keys};
 
@@ -74,7 +75,8 @@ impl RequirementError {
 pub struct Requirement {
     pub key: Name,
     pub operator: Operator,
-    pub values: Vec<Name>,
+    /// Shared by the versions of a NodeClaim, which can list 600 instance types.
+    pub values: Arc<[Name]>,
     /// How many distinct values of the key a NodeClaim's instance types must supply.
     pub min_values: Option<u32>,
 }
@@ -92,7 +94,7 @@ impl Requirement {
                 Err(RequirementError::TooFewValues { min_values, listed })
             }
             (operator, _) if operator.is_bound() && self.bound().is_none_or(|bound| bound < 0) => {
-                Err(RequirementError::BadBound { operator, values: self.values.clone() })
+                Err(RequirementError::BadBound { operator, values: self.values.to_vec() })
             }
             _ => Ok(()),
         }
@@ -100,7 +102,7 @@ impl Requirement {
 
     /// The operand of `Gt`, `Lt`, `Gte` or `Lte`.
     pub fn bound(&self) -> Option<i64> {
-        match self.values.as_slice() {
+        match &*self.values {
             [value] => value.parse().ok(),
             _ => None,
         }
@@ -137,7 +139,7 @@ impl Requirement {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.operator, self.values.as_slice()) {
+        match (self.operator, &*self.values) {
             (Operator::In, [value]) => write!(f, "{}={value}", self.key),
             (Operator::Exists | Operator::DoesNotExist, _) => write!(f, "{} {}", self.key, self.operator.as_str()),
             (operator, [value]) if operator.is_bound() => write!(f, "{} {} {value}", self.key, operator.as_str()),

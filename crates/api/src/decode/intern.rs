@@ -4,10 +4,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use tenon_model::{Labels, Name, PodShape, Resources};
 
-/// Makes equal names, labels and shapes share their memory.
+/// Makes equal names, lists, labels and shapes share their memory.
 #[derive(Debug, Default)]
 pub(crate) struct Interner {
     names: FxHashSet<Name>,
+    lists: FxHashSet<Arc<[Name]>>,
     labels: FxHashSet<Labels>,
     shapes: FxHashSet<Arc<PodShape>>,
     limits: FxHashSet<Arc<Resources>>,
@@ -20,6 +21,14 @@ impl Interner {
             let name = Name::from(text);
             self.names.insert(name.clone());
             name
+        })
+    }
+
+    pub fn list(&mut self, names: Vec<Name>) -> Arc<[Name]> {
+        self.lists.get(&*names).cloned().unwrap_or_else(|| {
+            let list = Arc::<[Name]>::from(names);
+            self.lists.insert(list.clone());
+            list
         })
     }
 
@@ -49,16 +58,17 @@ impl Interner {
         if self.len() < 2 * self.len_after_sweep + SMALL {
             return;
         }
-        // Shapes hold labels, and both hold names.
+        // Shapes hold lists and labels, and all hold names.
         self.shapes.retain(|shape| Arc::strong_count(shape) > 1);
         self.limits.retain(|limits| Arc::strong_count(limits) > 1);
+        self.lists.retain(|list| Arc::strong_count(list) > 1);
         self.labels.retain(Labels::is_shared);
         self.names.retain(|name| Arc::strong_count(name) > 1);
         self.len_after_sweep = self.len();
     }
 
     fn len(&self) -> usize {
-        self.names.len() + self.labels.len() + self.shapes.len() + self.limits.len()
+        self.names.len() + self.lists.len() + self.labels.len() + self.shapes.len() + self.limits.len()
     }
 }
 

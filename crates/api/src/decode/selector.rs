@@ -76,12 +76,10 @@ impl Decoder {
     }
 
     fn expression(&mut self, value: Value<'_>, operators: &[(&str, Operator)]) -> Result<Requirement> {
-        Ok(Requirement {
-            key: self.required_name(value.get("key"))?,
-            operator: value.get("operator").required(|operator| operator.choice(operators))?,
-            values: self.names(value.get("values"))?,
-            min_values: None,
-        })
+        let key = self.required_name(value.get("key"))?;
+        let operator = value.get("operator").required(|operator| operator.choice(operators))?;
+        let values = self.names(value.get("values"))?;
+        Ok(Requirement { key, operator, values: self.interner.list(values), min_values: None })
     }
 
     fn validated(&self, requirement: Requirement, value: Value<'_>) -> Result<Requirement> {

@@ -64,7 +64,7 @@ fn custom_labels(requirements: &[Requirement], catalog: &Catalog) -> Labels {
     let keys: BTreeSet<&Name> = requirements.iter().map(|own| &own.key).filter(|key| !catalog.decides(key)).collect();
     let label = |key: &Name| {
         let on_key = || requirements.iter().filter(|requirement| requirement.key == *key);
-        let listed = on_key().flat_map(|requirement| &requirement.values).map(ToString::to_string);
+        let listed = on_key().flat_map(|requirement| &*requirement.values).map(ToString::to_string);
         let least =
             on_key().filter(|own| matches!(own.operator, Operator::Gt | Operator::Gte)).filter_map(Requirement::bound);
         let least = least.max().unwrap_or(0);

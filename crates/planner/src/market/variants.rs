@@ -48,7 +48,7 @@ fn values(key: &Name, allowed: &[&Requirement], fixed: Option<&Name>, wishes: &W
         (None, None) => {
             let mentioned = || allowed.iter().chain(&wished);
             let named: BTreeSet<&Name> =
-                mentioned().flat_map(|any| &any.values).chain(domains.into_iter().flatten()).collect();
+                mentioned().flat_map(|any| &*any.values).chain(domains.into_iter().flatten()).collect();
             let number = |number: i64| Name::from(number.to_string());
             let fresh = (0..).map(number).find(|value| !named.contains(value));
             let edges = mentioned().filter(|any| any.operator.is_bound()).filter_map(|any| any.bound());

@@ -148,7 +148,7 @@ impl Menu {
             let expressions = shape.node_affinity.iter().flat_map(|term| &term.expressions);
             let lists = expressions.chain([open]).filter(|own| own.key == open.key && own.operator == Operator::In);
             let mut wishes =
-                shape.node_selector.get_name(&open.key).into_iter().chain(lists.flat_map(|own| &own.values));
+                shape.node_selector.get_name(&open.key).into_iter().chain(lists.flat_map(|own| &*own.values));
             wishes.find(|value| meets(open, Some(value))).cloned()
         };
         self.open.iter().filter_map(|open| Some((open.key.clone(), value(open)?))).collect()
