@@ -119,7 +119,8 @@ def phases(cluster: Cluster, tenon: Tenon, large: LargeCluster, pods: int) -> It
 
     if (held := tenon.pods_held()) < pods:
         raise RuntimeError(f"Tenon reports {held} pods of {pods}")
-    yield tenon.end_phase("scrape")
+    list(tenon.lines(tenon.page, "/"))
+    yield tenon.end_phase("scrape and live page")
 
     store(cluster, (operation for old, new in large.rollout() for operation in (put(new), delete(old))))
     store(cluster, map(put, large.burst()))

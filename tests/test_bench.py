@@ -12,9 +12,13 @@ import check
 import churn
 import contest
 import inputs
+import large_cluster
 import plans
 from churn_rig import Launch, Sample
+from cluster import Cluster
 from fractional import cheapest_fleet
+from large_objects import LargeCluster
+from live import eventually
 
 BENCH = Path(check.__file__).parent
 A, B, C = inputs.ZONES
@@ -120,6 +124,15 @@ def test_contest_measures_a_scale_up(tenon, tmp_path):
     figures = json.loads(done.stdout)["scaleUp"]
     assert (figures["running"], figures["daemonPodsPending"]) == (40, 0)
     assert figures["costPerHour"] >= check.lower_bound(*check.load(tmp_path / "catalog.json", files[1::2]))
+
+
+def test_large_cluster_is_accepted_by_the_api_server_and_read_whole(tenon, tmp_path):
+    with Cluster(tmp_path, api_only=True) as cluster:
+        cluster.install_crds()
+        large_cluster.store(cluster, map(large_cluster.put, LargeCluster(300, seed=1).objects()))
+        running = large_cluster.Tenon(cluster, tenon)
+        eventually(lambda: running.is_ready() and running.pods_held() == 300, "Tenon holds every pod")
+        assert not running.has_logged("Tenon cannot read")
 
 
 def test_churn_finds_double_launches_leftovers_and_growth():
