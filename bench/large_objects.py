@@ -132,7 +132,7 @@ class Workload:
         if self.kind == "StatefulSet":
             labels["statefulset.kubernetes.io/pod-name"] = name
             spec["volumes"] = [*spec["volumes"], {"name": "data", "persistentVolumeClaim": {"claimName": name}}]
-        meta = {"namespace": self.namespace, "labels": labels, "annotations": {"example.com/checksum": uid(name)}}
+        meta: Object = {"namespace": self.namespace, "labels": labels, "annotations": {"example.com/sum": uid(name)}}
         meta["ownerReferences"] = owner("apps/v1", self.kind, self.name)
         if not node:
             rejected = [own | {"reason": "Unschedulable"} for own in conditions("False", "PodScheduled")]
