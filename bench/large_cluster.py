@@ -13,11 +13,12 @@ import os
 import re
 import sys
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from cluster import Cluster, Object, free_port, wait_until
+from cluster import Cluster, Object, background, free_port, wait_until
 from inputs import positive
 from large_objects import LargeCluster
 
@@ -71,6 +72,16 @@ class Tenon:
         self.process = cluster.spawn("tenon", [binary.resolve(), "run", *flags], {"PAGE_PORT": str(self.page)})
         self.proc = Path(f"/proc/{self.process.pid}")
         self.cpu_before = 0.0
+        self.was_unhealthy = False
+        background(self._probe)
+
+    def _probe(self) -> None:
+        while self.process.poll() is None:
+            try:
+                DIRECT.open(f"http://127.0.0.1:{self.health}/healthz").close()
+            except OSError as error:
+                self.was_unhealthy |= isinstance(error, urllib.error.HTTPError)
+            time.sleep(1)
 
     def lines(self, port: int, path: str) -> Iterator[bytes]:
         if self.process.poll() is not None:
@@ -96,6 +107,8 @@ class Tenon:
 
     def end_phase(self, name: str) -> Object:
         """The figures since the last call."""
+        if self.was_unhealthy:
+            raise RuntimeError(f"/healthz failed by the end of the phase {name!r}")
         status, cpu = (self.proc / "status").read_text(), self.cpu_seconds()
         peak, held = (int(status.split(field)[1].split()[0]) // 1024 for field in ("VmHWM:", "VmRSS:"))
         figures = {"phase": name, "peakMiB": peak, "endMiB": held, "cpuSeconds": round(cpu - self.cpu_before, 1)}

@@ -11,11 +11,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from aws_rig.fixtures import want_node
-from live import CLAIMS, LEASES, NODES, PATIENCE, POOLS, eventually
+from live import CLAIMS, LEASES, NODES, PATIENCE, PODS, POOLS, conditions, eventually
 
 LEASE = f"{LEASES}/karpenter-leader-election"
 ELECTED = {"DISABLE_LEADER_ELECTION": "false", "LEADER_ELECTION_NAMESPACE": "default"}
 RENEW_DEADLINE = 10
+VALIDATION_DELAY = 15
+ALL_PODS = "/api/v1/pods"
 
 
 class Audit:
@@ -49,14 +51,16 @@ def free_lease(live):
 
 
 @contextlib.contextmanager
-def lagging_server(live, directory):
-    """A kubeconfig whose first watches of claims and nodes never bring an event. All else reaches the API server."""
+def lagging_server(live, directory, collections, relists=None):
+    """A kubeconfig whose first watches of `collections` never bring an event. Their later lists wait for `relists`."""
     stalled, ended = set(), threading.Event()
 
     class Relay(BaseHTTPRequestHandler):
         def do_GET(self):
             collection, _, query = self.path.partition("?")
-            if "watch=1" in query and collection in {CLAIMS, NODES} - stalled:
+            if relists and self.command == "GET" and collection in stalled:
+                relists.wait()
+            if "watch=1" in query and collection in collections - stalled:
                 stalled.add(collection)
                 self.send_response(200)
                 self.end_headers()
@@ -88,6 +92,8 @@ def lagging_server(live, directory):
             yield directory / "kubeconfig", stalled
         finally:
             ended.set()
+            if relists:
+                relists.set()
             relay.shutdown()
 
 
@@ -111,7 +117,6 @@ def test_a_warm_standby_reads_the_cluster_and_sends_nothing_to_it_or_the_cloud(s
     live.await_running(1)
     assert {("patch", "leases"), ("create", "nodeclaims")} <= audit.writes()
     assert site.gateway.sent("ReceiveMessage")
-    assert ("list", "pods") not in audit.requests()
 
 
 def test_a_cold_standby_is_ready_and_watches_nothing(live):
@@ -130,7 +135,7 @@ def test_a_standby_whose_watches_lag_does_not_buy_the_last_leaders_node_again(li
     live.add_pool(delay="1h")
     leader = live.start(**ELECTED)
     eventually(lambda: leader.logged("became leader"), "the first replica leads")
-    with lagging_server(live, tmp_path) as (kubeconfig, stalled):
+    with lagging_server(live, tmp_path, {CLAIMS, NODES}) as (kubeconfig, stalled):
         standby = live.start(f"--kubeconfig={kubeconfig}", NO_PROXY="127.0.0.1", **ELECTED)
         eventually(lambda: stalled == {CLAIMS, NODES}, "the standby's watches have stalled")
         live.add_pending("web", 1, "3")
@@ -141,6 +146,44 @@ def test_a_standby_whose_watches_lag_does_not_buy_the_last_leaders_node_again(li
         eventually(lambda: "default/late-" in json.dumps(live.items(CLAIMS)), "the new leader has bought a node")
         assert standby.stop() == 0
         assert len(live.items(CLAIMS)) == 2
+
+
+def test_a_new_leader_removes_no_node_before_it_has_listed_the_pods(live, tmp_path):
+    live.add_pool()
+    leader, relists = live.start(**ELECTED), threading.Event()
+    eventually(lambda: leader.logged("became leader"), "the first replica leads")
+    with lagging_server(live, tmp_path, {ALL_PODS}, relists) as (kubeconfig, stalled):
+        standby = live.start(f"--kubeconfig={kubeconfig}", NO_PROXY="127.0.0.1", **ELECTED)
+        eventually(lambda: stalled, "the standby's watch has stalled")
+        live.add_pending("web", 1, "3")
+        live.await_running(1)
+        assert leader.stop() == 0
+        live.cluster.call("PATCH", f"{POOLS}/general", {"spec": {"disruption": {"consolidateAfter": "0s"}}})
+        # The new leader is at work, and to its eyes the node is empty.
+        eventually(lambda: "Consolidatable" in conditions(live.items(CLAIMS)[0]), "the new leader has seen the pool")
+        time.sleep(VALIDATION_DELAY + 2)
+        relists.set()
+        eventually(lambda: "karpenter_pods_state{" in standby.get("/metrics")[1], "it has seen the pod")
+        assert not standby.logged("disrupting node")
+        assert [pod["status"]["phase"] for pod in live.items(PODS)] == ["Running"]
+
+
+def test_a_leader_that_is_stopped_in_mid_launch_records_its_instance(site):
+    asked, stopping = threading.Event(), threading.Event()
+
+    def answer_once_stopping(handler, parameters):
+        asked.set()
+        stopping.wait(PATIENCE)
+        return handler(**parameters)
+
+    site.gateway.faults["CreateFleet"] = [answer_once_stopping]
+    tenon = want_node(site, env=ELECTED)
+    assert asked.wait(PATIENCE)
+    tenon.process.terminate()
+    eventually(lambda: tenon.logged("shutting down"), "Tenon has the signal")
+    stopping.set()
+    assert tenon.process.wait(PATIENCE) == 0
+    assert [conditions(claim).get("Launched") for claim in site.live.items(CLAIMS)] == ["True"]
 
 
 def test_a_leader_that_wakes_from_a_pause_in_mid_launch_sends_nothing_more(site):
@@ -166,7 +209,6 @@ def test_a_leader_that_wakes_from_a_pause_in_mid_launch_sends_nothing_more(site)
     assert (audit.writes(), site.gateway.calls[calls:]) == (set(), [])
 
 
-@pytest.mark.skipif(not os.environ.get("TENON_SLOW"), reason="takes a minute: set TENON_SLOW=1")
 def test_a_leader_that_is_stuck_fails_its_probe_and_makes_way(live, tmp_path):
     os.mkfifo(log := tmp_path / "log")
     with open(log, "r+b", buffering=0) as pipe:

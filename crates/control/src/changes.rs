@@ -50,9 +50,10 @@ impl Control {
         }
     }
 
-    /// Takes up the work that waited for the lists, if they have all ended.
+    /// Takes up the work that waited for the lists, if those that it needs have ended.
     pub(crate) fn resume(&mut self) {
-        if self.cluster.store.is_current() && !self.standing_by {
+        self.catching_up &= !self.cluster.store.is_current();
+        if self.may_buy() && !self.standing_by {
             self.agenda.unpark_all();
             self.start();
         }

@@ -53,6 +53,9 @@ pub use shadow::{Bill, Forecast, Purchases, ShadowFigures};
 /// Names the offering that a claim was planned as: `TYPE/ZONE/CAPACITY-TYPE`. A cloud breaks price ties in its favour.
 pub const PLANNED_OFFERING: &str = "tenon.dev/planned-offering";
 
+/// The kinds that tell of the machines that a leader has bought or is removing.
+pub const FLEET_KINDS: [Kind; 4] = [Kind::NodeClass, Kind::NodePool, Kind::NodeClaim, Kind::Node];
+
 pub struct Control {
     settings: Settings,
     kinds: Vec<Kind>,
@@ -60,6 +63,8 @@ pub struct Control {
     /// Every kind has been listed once, and work has begun.
     synced: bool,
     standing_by: bool,
+    /// The lists that were under way when this replica came to lead have not all ended.
+    catching_up: bool,
     stopping: bool,
     cluster: Cluster,
     agenda: Agenda,
@@ -97,6 +102,7 @@ impl Control {
             now: Timestamp::UNIX_EPOCH,
             synced: false,
             standing_by: false,
+            catching_up: false,
             stopping: false,
             agenda: Agenda::default(),
             task: Task::Provision,
@@ -130,9 +136,9 @@ impl Control {
         self.standing_by = true;
     }
 
-    /// Begins as after a restart, as soon as no list is under way.
+    /// Begins as after a restart, once no list of the [`FLEET_KINDS`] is under way. Removals wait for the others too.
     pub fn lead(&mut self) {
-        self.standing_by = false;
+        (self.standing_by, self.catching_up) = (false, true);
         self.resume();
     }
 
@@ -232,7 +238,16 @@ impl Control {
 
     /// Holds the running task back while any kind is being listed again, since objects may be missing or stale.
     fn await_lists(&mut self) -> Step {
-        if self.cluster.store.is_current() {
+        self.park_unless(self.cluster.store.is_current())
+    }
+
+    /// A new leader buys without waiting for its longest lists: at worst, stale pods get a node that is not needed.
+    fn may_buy(&self) -> bool {
+        self.cluster.store.is_current_in(if self.catching_up { &FLEET_KINDS } else { Kind::ALL })
+    }
+
+    fn park_unless(&mut self, may_go_on: bool) -> Step {
+        if may_go_on {
             return Ok(());
         }
         self.agenda.park(self.task.clone());

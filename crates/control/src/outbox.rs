@@ -58,8 +58,11 @@ impl Outbox {
         self.effects.pop_front()
     }
 
+    /// A launch counts, because the next leader would repeat one that its claim does not record.
     pub fn is_writing(&self) -> bool {
-        self.in_flight.values().any(|operation| matches!(operation, Operation::Write(..)))
+        let is_write =
+            |own: &Operation| matches!(own, Operation::Write(..) | Operation::Cloud(_, CloudRequest::Launch { .. }));
+        self.in_flight.values().any(is_write)
     }
 }
 

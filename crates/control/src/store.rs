@@ -29,7 +29,12 @@ impl Store {
 
     /// Whether every kind has been listed, and none is being listed again.
     pub fn is_current(&self) -> bool {
-        self.tables.values().all(|table| table.listed_once && table.unlisted.is_none())
+        self.is_current_in(Kind::ALL)
+    }
+
+    /// Whether every kind has been listed, and none of `kinds` is being listed again.
+    pub fn is_current_in(&self, kinds: &[Kind]) -> bool {
+        self.tables.iter().all(|(kind, table)| table.listed_once && (table.unlisted.is_none() || !kinds.contains(kind)))
     }
 
     pub fn get(&self, kind: Kind, key: &ObjectKey) -> Option<&Object> {

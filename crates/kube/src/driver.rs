@@ -4,8 +4,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_control::Control;
 use tenon_control::protocol::{Change, Effect, Input, Notice, OpId, Outcome, Write, WriteError};
+use tenon_control::{Control, FLEET_KINDS};
 use tenon_model::{Kind, Timestamp};
 use tenon_planner::{Effort, Problem};
 use tokio::sync::{mpsc, oneshot};
@@ -31,8 +31,6 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// Well inside the 30 seconds that a pod gets by default.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(10);
 
-/// What the provider is shown, and what tells of the machines that a leader has bought or is removing.
-const FLEET_KINDS: [Kind; 4] = [Kind::NodeClass, Kind::NodePool, Kind::NodeClaim, Kind::Node];
 const KUBELET_KINDS: [Kind; 2] = [Kind::Node, Kind::Pod];
 
 /// How a leader ended its work.
@@ -131,18 +129,16 @@ impl Driver {
         }
     }
 
-    /// Starts the provider, and lets the controllers act once they have listed the fleet anew.
+    /// Starts the provider, and lets the controllers act as they list the cluster anew.
     ///
-    /// A standby's watches may lag behind the last leader's writes, and a claim that it has not seen would be bought
-    /// again. A list holds every write that came before it.
+    /// A standby's watches may have stalled. A claim that it has not seen would be bought again, and a node whose pods
+    /// it has not seen would look empty. A list holds every write that came before it.
     pub async fn lead<F: Future<Output = ()> + Send + 'static>(
         &mut self,
         options: &Options,
         provider: impl FnOnce(CloudLink) -> F,
     ) {
-        let is_relisted =
-            |kind: &Kind| FLEET_KINDS.contains(kind) || (options.fake_kubelet && KUBELET_KINDS.contains(kind));
-        let relisted: Vec<Kind> = self.control.watched_kinds().iter().copied().filter(is_relisted).collect();
+        let relisted = self.control.watched_kinds().to_vec();
         for &kind in &relisted {
             self.watches.stop(kind).await;
         }

@@ -28,6 +28,8 @@ pub enum Error {
     Output(std::io::Error),
     #[error("lost the leader election on Lease {0}")]
     LostLeadership(String),
+    #[error("gave up the Lease, because the control loop had stopped turning")]
+    Stuck,
     #[error("an internal task failed: {0}")]
     Task(String),
 }
@@ -46,6 +48,7 @@ impl Error {
             Self::PageListen { .. } => "choose another --page-port or --page-address, or pass --disable-page",
             Self::Output(_) => "check that the destination is writable and has room",
             Self::LostLeadership(_) => "start Tenon again; it stands by until the Lease is free",
+            Self::Stuck => "check that Tenon gets CPU time and that its log is being read, and start it again",
             Self::Task(_) => "start Tenon again, and report this as a bug",
         }
     }

@@ -75,7 +75,7 @@ impl Lease {
             let is_lost = matches!(timeout_at(deadline, fence.guard(renewal)).await, Err(_) | Ok(Some(false)));
             if is_lost || !fence.extend(self.renewed + RENEW_DEADLINE) {
                 fence.close();
-                return Error::LostLeadership(self.key.to_string());
+                return if health.is_stuck() { Error::Stuck } else { Error::LostLeadership(self.key.to_string()) };
             }
         }
     }

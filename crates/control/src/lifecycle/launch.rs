@@ -55,10 +55,8 @@ impl Control {
         if claim.is_launched() {
             return Ok(());
         }
+        self.record_known_launch(claim)?;
         let machine = self.machine(&claim.meta.name);
-        if let Some(instance) = machine.instance().cloned() {
-            return self.record_launch(claim, &instance);
-        }
         let (failure, class, is_kept) =
             (machine.launch_failure.clone(), self.class_of(claim), self.outlasts_failures(claim));
         if let Some(failure) = class.clone().err().filter(|_| is_kept).or(failure) {
@@ -105,6 +103,12 @@ impl Control {
         let notice = Notice::new(Severity::Warning, format!("insufficient capacity: {cause}"));
         self.say(notice.about(Kind::NodeClaim, &claim.meta).event("InsufficientCapacityError"));
         self.machine(&claim.meta.name).verdict = Some(Verdict::new("insufficient_capacity", cause));
+    }
+
+    /// Only returns `Ok` if there is nothing to record.
+    pub(super) fn record_known_launch(&mut self, claim: &Arc<NodeClaim>) -> Step {
+        let instance = self.machine(&claim.meta.name).instance().filter(|_| !claim.is_launched()).cloned();
+        instance.map_or(Ok(()), |instance| self.record_launch(claim, &instance))
     }
 
     /// Labels go first: once `Launched` is stored, nothing asks the cloud for them again.

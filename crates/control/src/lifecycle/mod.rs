@@ -115,6 +115,7 @@ impl Control {
             return Ok(());
         }
         if self.stopping {
+            self.record_known_launch(&claim)?;
             return self.cluster.node_of(&claim).cloned().map_or(Ok(()), |node| self.open_node(&node));
         }
         let host = Host::Claim(name.clone());

@@ -118,7 +118,7 @@ impl Control {
     }
 
     pub(crate) fn provision(&mut self) -> Step {
-        self.await_lists()?;
+        self.park_unless(self.may_buy())?;
         if let Some(plan) = self.provisioner.take_plan() {
             self.apply_plan(plan);
             self.nudge_commands();
