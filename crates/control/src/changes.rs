@@ -35,7 +35,10 @@ impl Control {
         match change {
             Change::ListStarted(kind) => store.start_list(kind),
             Change::Applied(object) => {
-                let deltas = store.observe(object);
+                if let Some(swap) = store.share(&object) {
+                    self.cluster.index(&swap);
+                }
+                let deltas = self.cluster.store.observe(object);
                 self.take_in(deltas);
             }
             Change::Deleted(object) => {

@@ -1,12 +1,12 @@
 //! Typed, indexed reads of the store.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tenon_model::{
-    DaemonSet, Kind, Name, Node, NodeClaim, NodeClass, NodePool, Object, ObjectKey, Pod, VolumeAttachment, Workload,
-    WorkloadKind, kaito, keys,
+    DaemonSet, Kind, Meta, Name, Node, NodeClaim, NodeClass, NodePool, Object, ObjectKey, Pod, VolumeAttachment,
+    Workload, WorkloadKind, kaito, keys,
 };
 
 use crate::store::{Delta, Store};
@@ -16,6 +16,8 @@ pub trait Stored {
     const KIND: Kind;
 
     fn within(object: &Object) -> Option<&Arc<Self>>;
+
+    fn meta(&self) -> &Meta;
 }
 
 macro_rules! stored {
@@ -28,6 +30,10 @@ macro_rules! stored {
                     Object::$kind(object) => Some(object),
                     _ => None,
                 }
+            }
+
+            fn meta(&self) -> &Meta {
+                &self.meta
             }
         }
     )*};
@@ -49,8 +55,8 @@ stored! {
     VolumeClaim VolumeClaim
 }
 
-/// The objects that share a value, in order of namespace and name.
-struct Index<T>(FxHashMap<Name, BTreeMap<ObjectKey, Arc<T>>>);
+/// The objects that share a value, in order of namespace and name. A tree would take ten times the memory.
+struct Index<T>(FxHashMap<Name, Vec<Arc<T>>>);
 
 impl<T: Stored> Index<T> {
     fn new() -> Self {
@@ -59,28 +65,35 @@ impl<T: Stored> Index<T> {
 
     fn update(&mut self, delta: &Delta, value_of: impl Fn(&T) -> Option<&Name>) {
         let [old, new] = [&delta.old, &delta.new].map(|side| {
-            let (object, meta) = side.as_ref().and_then(|object| Some((T::within(object)?, object.meta())))?;
-            Some((value_of(object)?, meta.key(), object))
+            let object = side.as_ref().and_then(T::within)?;
+            Some((value_of(object)?, object))
         });
-        if let Some((value, key, _)) = old.filter(|old| new.as_ref().is_none_or(|new| new.0 != old.0))
+        if let Some((value, object)) = old.filter(|old| new.is_none_or(|new| new.0 != old.0))
             && let Some(objects) = self.0.get_mut(value)
-            && objects.remove(&key).is_some()
-            && objects.is_empty()
+            && let Ok(place) = place_among(objects, object)
         {
-            self.0.remove(value);
+            objects.remove(place);
+            if objects.is_empty() {
+                self.0.remove(value);
+            }
         }
-        if let Some((value, key, object)) = new {
-            self.0.entry(value.clone()).or_default().insert(key, object.clone());
+        if let Some((value, object)) = new {
+            let objects = self.0.entry(value.clone()).or_default();
+            match place_among(objects, object) {
+                Ok(place) => objects[place] = object.clone(),
+                Err(place) => objects.insert(place, object.clone()),
+            }
         }
     }
 
     fn look_up<'a>(&'a self, value: Option<&str>) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
-        value
-            .filter(|value| !value.is_empty())
-            .and_then(|value| self.0.get(value))
-            .into_iter()
-            .flat_map(BTreeMap::values)
+        value.filter(|value| !value.is_empty()).and_then(|value| self.0.get(value)).into_iter().flatten()
     }
+}
+
+fn place_among<T: Stored>(objects: &[Arc<T>], object: &T) -> Result<usize, usize> {
+    let Meta { namespace, name, .. } = object.meta();
+    objects.binary_search_by_key(&(namespace, name), |own| (&own.meta().namespace, &own.meta().name))
 }
 
 pub struct Cluster {

@@ -91,6 +91,14 @@ impl Store {
         }
     }
 
+    /// Swaps a node or claim that came as the reply to a write for the watch's equal copy, which others hold too.
+    pub fn share(&mut self, object: &Object) -> Option<Delta> {
+        let table =
+            self.tables.get_mut(&object.kind()).filter(|_| matches!(object.kind(), Kind::Node | Kind::NodeClaim))?;
+        let held = table.objects.get_mut(&object.meta().key()).filter(|held| **held == *object)?;
+        Some(Delta { old: Some(std::mem::replace(held, object.clone())), new: Some(object.clone()) })
+    }
+
     pub fn remove(&mut self, object: &Object) -> Option<Delta> {
         let objects = &mut self.tables.get_mut(&object.kind())?.objects;
         let key = object.meta().key();

@@ -56,9 +56,12 @@ impl Reader {
 
     pub fn read(&mut self, json: &str) -> Result<Object, Box<Unreadable>> {
         let object = self.decoder.decode(self.kind, json).map_err(|error| self.salvage(json, &error))?;
-        if self.kind != Kind::Pod {
-            self.last_readable.insert(object.meta().uid.clone(), object.clone());
+        if self.kind == Kind::Pod {
+            return Ok(object);
         }
+        // The controllers keep their copy of what a list repeats, so a new one would double the memory.
+        let object = self.before_list.remove(&object.meta().uid).filter(|known| *known == object).unwrap_or(object);
+        self.last_readable.insert(object.meta().uid.clone(), object.clone());
         Ok(object)
     }
 

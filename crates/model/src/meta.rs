@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -49,7 +50,8 @@ pub struct Meta {
     pub labels: Labels,
     pub annotations: Labels,
     pub finalizers: Vec<Name>,
-    pub owners: Vec<Owner>,
+    /// Replicas share them.
+    pub owners: Arc<[Owner]>,
     pub created: Option<Timestamp>,
     pub deleted: Option<Timestamp>,
 }
@@ -65,6 +67,10 @@ impl Meta {
 
     pub fn is_deleting(&self) -> bool {
         self.deleted.is_some()
+    }
+
+    pub fn add_owner(&mut self, owner: Owner) {
+        self.owners = self.owners.iter().cloned().chain([owner]).collect();
     }
 
     pub fn owner(&self, kind: &str) -> Option<&Owner> {

@@ -1,5 +1,7 @@
 //! The parts that many kinds share.
 
+use std::sync::Arc;
+
 use tenon_model::{
     Condition, ConditionStatus, Conditions, Labels, Meta, Name, Owner, Resources, Taint, TaintEffect, Toleration,
 };
@@ -90,11 +92,16 @@ impl Decoder {
             generation: metadata.get("generation").int()?.unwrap_or(0),
             labels: self.labels(metadata.get("labels"))?,
             finalizers: self.names(metadata.get("finalizers"))?,
-            owners: metadata.get("ownerReferences").list(|owner| self.owner(owner))?,
+            owners: self.owners(metadata.get("ownerReferences"))?,
             created: metadata.get("creationTimestamp").timestamp()?,
             deleted: metadata.get("deletionTimestamp").timestamp()?,
             ..Meta::default()
         })
+    }
+
+    fn owners(&mut self, list: Value<'_>) -> Result<Arc<[Owner]>> {
+        let owners = list.list(|owner| self.owner(owner))?;
+        Ok(self.interner.owners(owners))
     }
 
     fn owner(&mut self, owner: Value<'_>) -> Result<Owner> {

@@ -1,14 +1,16 @@
+use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use tenon_model::{Labels, Name, PodShape, Resources};
+use tenon_model::{Labels, Name, Owner, PodShape, Resources};
 
-/// Makes equal names, lists, labels and shapes share their memory.
+/// Makes equal names, lists, owners, labels and shapes share their memory.
 #[derive(Debug, Default)]
 pub(crate) struct Interner {
     names: FxHashSet<Name>,
     lists: FxHashSet<Arc<[Name]>>,
+    owners: FxHashSet<Arc<[Owner]>>,
     labels: FxHashSet<Labels>,
     shapes: FxHashSet<Arc<PodShape>>,
     limits: FxHashSet<Arc<Resources>>,
@@ -25,11 +27,11 @@ impl Interner {
     }
 
     pub fn list(&mut self, names: Vec<Name>) -> Arc<[Name]> {
-        self.lists.get(&*names).cloned().unwrap_or_else(|| {
-            let list = Arc::<[Name]>::from(names);
-            self.lists.insert(list.clone());
-            list
-        })
+        shared(&mut self.lists, names)
+    }
+
+    pub fn owners(&mut self, owners: Vec<Owner>) -> Arc<[Owner]> {
+        shared(&mut self.owners, owners)
     }
 
     pub fn labels(&mut self, labels: Labels) -> Labels {
@@ -62,19 +64,25 @@ impl Interner {
         self.shapes.retain(|shape| Arc::strong_count(shape) > 1);
         self.limits.retain(|limits| Arc::strong_count(limits) > 1);
         self.lists.retain(|list| Arc::strong_count(list) > 1);
+        self.owners.retain(|owners| Arc::strong_count(owners) > 1);
         self.labels.retain(Labels::is_shared);
         self.names.retain(|name| Arc::strong_count(name) > 1);
         self.len_after_sweep = self.len();
     }
 
     fn len(&self) -> usize {
-        self.names.len() + self.lists.len() + self.labels.len() + self.shapes.len() + self.limits.len()
+        self.names.len()
+            + self.lists.len()
+            + self.owners.len()
+            + self.labels.len()
+            + self.shapes.len()
+            + self.limits.len()
     }
 }
 
-fn shared<T: Eq + Hash>(table: &mut FxHashSet<Arc<T>>, value: T) -> Arc<T> {
-    table.get(&value).cloned().unwrap_or_else(|| {
-        let value = Arc::new(value);
+fn shared<T: Eq + Hash + ?Sized>(table: &mut FxHashSet<Arc<T>>, value: impl Borrow<T> + Into<Arc<T>>) -> Arc<T> {
+    table.get(value.borrow()).cloned().unwrap_or_else(|| {
+        let value = value.into();
         table.insert(value.clone());
         value
     })

@@ -116,7 +116,7 @@ impl<'a> Value<'a> {
 
     /// Reads every item of a list.
     pub fn list<T>(self, mut read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
-        // Collecting would leave room for four owners in every pod.
+        // Collecting would leave spare room in lists that are kept for as long as their objects.
         let mut list = Vec::with_capacity(self.items()?.count());
         for item in self.items()? {
             list.push(read(item)?);

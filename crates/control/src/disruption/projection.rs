@@ -163,6 +163,6 @@ impl Future {
 
 fn daemon_pod(daemon: &DaemonSet, node: &Name) -> Arc<Pod> {
     let mut pod = daemon.template.pod(daemon.meta.namespace.clone(), format!("{}-{node}", daemon.meta.name));
-    pod.meta.owners = vec![owner("DaemonSet", &daemon.meta)];
+    pod.meta.owners = [owner("DaemonSet", &daemon.meta)].into();
     Arc::new(Pod { node: Some(node.clone()), ..pod })
 }

@@ -22,8 +22,7 @@ fn register(claim: &NodeClaim, node: &mut Node) {
     add_finalizer(&mut node.meta);
     if !node.meta.owners.iter().any(|owner| owner.uid == claim.meta.uid) {
         node.meta
-            .owners
-            .push(Owner { api_version: claim.api.api_version().into(), ..owner(claim.api.kind(), &claim.meta) });
+            .add_owner(Owner { api_version: claim.api.api_version().into(), ..owner(claim.api.kind(), &claim.meta) });
     }
     let is_on_aks = node.provider_id.as_ref().is_some_and(|id| id.starts_with("azure://"));
     let writable = claim.meta.labels.iter().filter(|(key, _)| !(is_on_aks && keys::is_reserved_by_aks(key)));

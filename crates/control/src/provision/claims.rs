@@ -29,7 +29,7 @@ fn claim_in(pool: &NodePool, name: Name, labels: &Labels, requirements: &[Requir
         labels,
         annotations: pool.template.annotations.merged(&hash_annotations(pool)),
         finalizers: vec![FINALIZER.into()],
-        owners: vec![owner("NodePool", &pool.meta)],
+        owners: [owner("NodePool", &pool.meta)].into(),
         ..Meta::named("", name)
     };
     let spec = ClaimSpec { requirements: requirements.to_vec(), ..pool.template.spec.clone() };

@@ -21,7 +21,7 @@ impl Simulation {
         baseline.cluster.claims.clear();
         for node in baseline.cluster.nodes.iter_mut().map(Arc::make_mut) {
             node.meta.finalizers.clear();
-            node.meta.owners.clear();
+            node.meta.owners = Default::default();
             node.taints.retain(|taint| ![keys::RESERVED_TAINT, keys::DISRUPTED_TAINT].contains(&&*taint.key));
         }
         baseline

@@ -147,7 +147,7 @@ impl Simulation {
             if object.kind() == Kind::Pod
                 && let Some(Some(index)) = pod_owners.next()
             {
-                object.meta_mut().owners = vec![owners[*index].clone()];
+                object.meta_mut().owners = [owners[*index].clone()].into();
             }
             world.apply(object);
         }

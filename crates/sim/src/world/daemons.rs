@@ -73,7 +73,7 @@ impl Daemons {
 
 fn pod_for(set: &DaemonSet, name: Name, node: &Name) -> Pod {
     let mut pod = set.template.pod(set.meta.namespace.clone(), name);
-    pod.meta.owners.push(owner_reference("apps/v1", "DaemonSet", &set.meta));
+    pod.meta.add_owner(owner_reference("apps/v1", "DaemonSet", &set.meta));
     let fields = vec![Requirement::new("metadata.name", Operator::In, [node.clone()])];
     Arc::make_mut(&mut pod.shape).node_affinity = vec![NodeSelectorTerm { expressions: Vec::new(), fields }];
     pod

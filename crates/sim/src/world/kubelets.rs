@@ -88,7 +88,7 @@ impl Kubelets {
         set_ready(&mut node.conditions, Some(env.now()), 0);
         let instance_type = node.meta.labels.get(keys::INSTANCE_TYPE).and_then(|name| self.catalog.get(name));
         if let Some(limits) = instance_type.map(|own| &own.attach_limits).filter(|limits| !limits.is_empty()) {
-            let owners = vec![owner_reference("v1", "Node", &node.meta)];
+            let owners = [owner_reference("v1", "Node", &node.meta)].into();
             let meta = Meta { owners, ..Meta::named("", node.meta.name.clone()) };
             env.store.apply(Object::CsiNode(Arc::new(CsiNode { meta, attach_limits: limits.clone() })));
         }

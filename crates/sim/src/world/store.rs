@@ -192,7 +192,7 @@ impl Store {
 
     fn unlink(&mut self, object: &Object) {
         let meta = object.meta();
-        for owner in &meta.owners {
+        for owner in meta.owners.iter() {
             take_out(&mut self.dependents, &owner.uid, &(object.kind(), meta.key()));
         }
         if let Some(node) = node_of(object) {

@@ -26,7 +26,9 @@ pub(super) fn observe(env: &mut Env, delta: &Delta, storage: &Storage, catalog: 
 pub(super) fn create_with_claims(store: &mut Store, mut pod: Pod, template: &PodTemplate) {
     pod.meta.uid = store.new_uid();
     for (mut claim, source) in template.claims_of(&pod).zip(&template.claim_templates) {
-        claim.meta.owners.extend(source.ephemeral.then(|| owner_reference("v1", "Pod", &pod.meta)));
+        if source.ephemeral {
+            claim.meta.add_owner(owner_reference("v1", "Pod", &pod.meta));
+        }
         drop(store.create(Object::VolumeClaim(Arc::new(claim))));
     }
     store.apply(Object::Pod(Arc::new(pod)));

@@ -324,7 +324,7 @@ impl Set {
     fn create_pod(&mut self, env: &mut Env, name: Name) {
         let Workload { template, pacing, .. } = &self.workload;
         let mut pod = template.pod(self.workload.meta.namespace.clone(), name);
-        pod.meta.owners.push(self.owner.clone());
+        pod.meta.add_owner(self.owner.clone());
         if let Some(run_time) = self.made.checked_rem(pacing.run_times.len()).and_then(|turn| pacing.run_times[turn]) {
             let left = (run_time - self.progress).max(SignedDuration::ZERO);
             pod.meta.annotations.insert(keys::RUN_TIME, format_duration(left));

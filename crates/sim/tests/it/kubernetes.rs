@@ -59,7 +59,7 @@ fn a_finalizer_holds_an_object_and_its_dependents_go_with_it() {
     held.meta.finalizers.push("hold".into());
     let mut world = world_of([held.clone()]);
     let owner = Owner { kind: "Node".into(), uid: world.nodes()[0].meta.uid.clone(), ..Owner::default() };
-    let meta = Meta { owners: vec![owner], ..Meta::named("", "n") };
+    let meta = Meta { owners: [owner].into(), ..Meta::named("", "n") };
     world.apply(Object::CsiNode(Arc::new(CsiNode { meta, ..CsiNode::default() })));
     let left = |world: &World| world.snapshot(&[Kind::Node, Kind::CsiNode]).objects().count();
 

@@ -88,7 +88,9 @@ fn each_tier_is_gone_before_the_next_is_evicted() {
         [("d", true, true), ("c", false, true), ("b", true, false), ("a", false, false)]
     {
         place(&mut world, name, |pod, shape| {
-            pod.meta.owners.extend(is_daemon.then(|| Owner { kind: "DaemonSet".into(), ..Owner::default() }));
+            if is_daemon {
+                pod.meta.add_owner(Owner { kind: "DaemonSet".into(), ..Owner::default() });
+            }
             shape.priority_class = is_critical.then(|| "system-node-critical".into());
         });
     }
@@ -105,7 +107,7 @@ fn only_pods_that_tolerate_the_disrupted_taint_and_mirror_pods_stay() {
     let cordon = Toleration { key: Some("node.kubernetes.io/unschedulable".into()), ..Toleration::default() };
     place(&mut world, "cordon", |_, shape| shape.tolerations.push(cordon));
     place(&mut world, "everything", |_, shape| shape.tolerations.push(Toleration::default()));
-    place(&mut world, "mirror", |pod, _| pod.meta.owners.push(Owner { kind: "Node".into(), ..Owner::default() }));
+    place(&mut world, "mirror", |pod, _| pod.meta.add_owner(Owner { kind: "Node".into(), ..Owner::default() }));
     delete_claim(&mut world);
     assert!(world.run_until(secs(20), |world| world.nodes().iter().all(|node| !node.meta.is_deleting())
         && !evictions(world).is_empty()));

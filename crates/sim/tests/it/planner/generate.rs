@@ -231,7 +231,7 @@ impl Generator {
         let mut load = offer.node(Vec::new());
         for set in load.daemon_sets.iter().filter(|_| is_up && self.random.bool()) {
             let mut pod = set.template.pod(set.meta.namespace.clone(), format!("{}-{name}", set.meta.name));
-            pod.meta.owners.push(Owner { kind: "DaemonSet".into(), name: set.meta.name.clone(), ..Owner::default() });
+            pod.meta.add_owner(Owner { kind: "DaemonSet".into(), name: set.meta.name.clone(), ..Owner::default() });
             problem.cluster.pods.push(Arc::new(Pod { node: Some(name.into()), ..pod }));
         }
         for _ in 0..self.random.usize(..=3) {
