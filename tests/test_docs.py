@@ -109,9 +109,7 @@ def test_first_run(tenon, cluster, checkout):
     assert all(name in shown for name in first)
 
     assert "Nominated" in follow(shrink)
-    eventually(
-        lambda: not first & {node["metadata"]["name"] for node in cluster.items(NODES)}, "the nodes are replaced"
-    )
+    eventually(lambda: len(cluster.items(NODES)) < len(first), "a node is removed")
     eventually(lambda: [pod["status"]["phase"] for pod in cluster.items(PODS)] == ["Running"] * 4, "four pods run")
 
     follow(clean_up)

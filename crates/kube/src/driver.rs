@@ -309,6 +309,9 @@ fn lane_of(write: &Write) -> Lane {
     match write {
         Write::Tolerate { .. } | Write::Evict(_) => Lane::Pods,
         Write::Delete { target, .. } if target.kind == Kind::Pod => Lane::Pods,
+        Write::EditClaimStatus(edit) if edit.before.status.last_pod_event != edit.after.status.last_pod_event => {
+            Lane::Upkeep
+        }
         _ => Lane::Nodes,
     }
 }

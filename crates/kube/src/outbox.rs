@@ -16,13 +16,15 @@ pub struct RateLimit {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Lane {
     Nodes,
+    /// The time of a node's last pod event, which a large rollout changes on every claim at once.
+    Upkeep,
     Pods,
     Events,
 }
 
 /// Queues in front of a token bucket.
 pub(crate) struct Outbox<T> {
-    lanes: [VecDeque<T>; 3],
+    lanes: [VecDeque<T>; 4],
     /// The time that one token takes to come back.
     interval: Duration,
     /// The time that all tokens but one take to come back.

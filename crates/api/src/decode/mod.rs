@@ -23,7 +23,7 @@ pub(crate) use storage::EBS_DRIVER;
 use tenon_model::{Kind, Namespace, Object, WorkloadKind};
 pub(crate) use workload::pod_count;
 
-use crate::document::{self, Value};
+use crate::document::{self, Tree, Value};
 use crate::error::Result;
 pub(crate) use intern::Interner;
 
@@ -35,13 +35,17 @@ pub struct Decoder {
     pub(crate) validates: bool,
     /// Fields that were ignored and look like mistakes. Only gathered while validating.
     pub(crate) slips: Vec<String>,
+    pub(crate) tree: Tree,
 }
 
 impl Decoder {
     /// Decodes one object as an API server sent it. Unknown fields are ignored.
     pub fn decode(&mut self, kind: Kind, json: &[u8]) -> Result<Object> {
         self.interner.sweep();
-        document::parse_object(json, |object| self.object(kind, object))
+        let mut tree = std::mem::take(&mut self.tree);
+        let object = document::parse_object_in(&mut tree, json, |object| self.object(kind, object));
+        self.tree = tree;
+        object
     }
 
     /// Refuses a generated object that would be refused in a file.

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use serde::de::IgnoredAny;
 
 use super::Value;
-use super::tree::{Builder, Form};
+use super::tree::{Builder, Form, Tree};
 use crate::error::{InputError, Position, Result};
 
 pub(super) enum Failure {
@@ -34,15 +34,26 @@ pub(super) fn parse(
 }
 
 /// Reads one object that an API server sent. Its managed fields, often half of it, read as null.
-pub fn parse_object<T>(json: &[u8], mut read: impl FnMut(Value<'_>) -> Result<T>) -> Result<T> {
+pub fn parse_object<T>(json: &[u8], read: impl FnMut(Value<'_>) -> Result<T>) -> Result<T> {
+    parse_object_in(&mut Tree::default(), json, read)
+}
+
+/// The same in the room that `tree` has. Allocating it anew for each event of a watch is slow in a large heap.
+pub(crate) fn parse_object_in<T>(
+    tree: &mut Tree,
+    json: &[u8],
+    mut read: impl FnMut(Value<'_>) -> Result<T>,
+) -> Result<T> {
     let mut object = None;
     let mut sink = |value: Value<'_>, _: Option<Value<'_>>| read(value).map(|read| object = Some(read));
     let text = str::from_utf8(json).map_or_else(|_| String::from_utf8_lossy(json), Cow::Borrowed);
     let mut builder = Builder::new(&mut sink, Rc::default());
-    builder.tree.reserve_for(text.len());
-    Parser { skips_managed_fields: true, ..Parser::new(&text, &mut std::iter::empty()) }
-        .values(&mut builder)
-        .map_err(|(Failure::Syntax(error) | Failure::Other(error))| error)?;
+    tree.clear();
+    builder.tree = std::mem::take(tree);
+    let parsed =
+        Parser { skips_managed_fields: true, ..Parser::new(&text, &mut std::iter::empty()) }.values(&mut builder);
+    *tree = builder.tree;
+    parsed.map_err(|(Failure::Syntax(error) | Failure::Other(error))| error)?;
     object.ok_or_else(|| InputError::new("the JSON holds no object", "give one object"))
 }
 

@@ -15,6 +15,8 @@ use std::io::Read;
 use std::path::Path;
 
 pub use json::parse_object;
+pub(crate) use json::parse_object_in;
+pub(crate) use tree::Tree;
 pub use value::Value;
 pub(crate) use value::closest;
 

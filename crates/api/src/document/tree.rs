@@ -8,9 +8,6 @@ use super::{Sink, Value};
 use crate::error::{InputError, Position, Result};
 use crate::limits;
 
-const BYTES_PER_NODE: usize = 12;
-const MOST_TO_RESERVE_FOR: usize = 32 << 10;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     Null,
@@ -43,11 +40,10 @@ impl Tree {
         Value::new(self, 0)
     }
 
-    /// Growing step by step keeps the allocator busy.
-    pub(super) fn reserve_for(&mut self, source_bytes: usize) {
-        let bytes = source_bytes.min(MOST_TO_RESERVE_FOR);
-        self.nodes.reserve(bytes / BYTES_PER_NODE);
-        self.text.reserve(bytes);
+    /// Keeps the room.
+    pub(super) fn clear(&mut self) {
+        self.nodes.clear();
+        self.text.clear();
     }
 
     pub(super) fn text(&self, index: usize) -> &str {
