@@ -109,8 +109,7 @@ class Cluster:
         self.etcd = self._start_etcd()
         self._start_api_server(self.etcd)
         self._write_kubeconfig()
-        if not wait_until(self._ready, timeout=120):
-            raise RuntimeError(f"kube-apiserver did not become ready; see {self.dir}/apiserver.log")
+        self._await_ready()
         if not self.api_only:
             self.start_scheduler()
             self._start_component("controller-manager", f"--controllers={CONTROLLERS}")
@@ -163,17 +162,17 @@ class Cluster:
         self.api_server_command = ["kube-apiserver", *flags]
         self.api_server = self.spawn("apiserver", self.api_server_command)
 
-    def restart_api_server(self) -> None:
+    def restart_api_server(self, timeout: float = 120) -> None:
         """Kills the API server and starts another on the same data. This ends every `watch`."""
         self.api_server.kill()
         self.api_server.wait()
         # Programs that were stopped on purpose, as this one, are no sign of a failed start.
         self.processes = [process for process in self.processes if process.poll() is None]
         self.api_server = self.spawn("apiserver", self.api_server_command)
-        self._await_ready()
+        self._await_ready(timeout)
 
-    def _await_ready(self) -> None:
-        if not wait_until(self._ready, timeout=120):
+    def _await_ready(self, timeout: float = 120) -> None:
+        if not wait_until(self._ready, timeout):
             raise RuntimeError(f"kube-apiserver did not become ready; see {self.dir}/apiserver.log")
 
     def _write_kubeconfig(self) -> None:

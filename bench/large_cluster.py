@@ -2,7 +2,7 @@
 """Measures the memory and CPU time of `tenon run` on a large cluster and on a tenth of it, and prints them as JSON.
 
 The API server and etcd are real. The objects go straight into etcd, which is many times faster than creating them. With
-150,000 pods this needs about 12 GiB of memory. Exit status 1 means that a target was missed.
+150,000 pods this needs about 16 GiB of memory. Exit status 1 means that a target was missed.
 """
 
 import argparse
@@ -141,7 +141,7 @@ def phases(cluster: Cluster, tenon: Tenon, large: LargeCluster, pods: int) -> It
     time.sleep(15)
     yield tenon.end_phase("rollout and scale-up")
 
-    cluster.restart_api_server()
+    cluster.restart_api_server(PATIENCE)
     await_that(lambda: pod_pages_served(cluster) >= pods // PAGE_SIZE, "Tenon has listed again", interval=3)
     time.sleep(15)
     yield tenon.end_phase("relist")
