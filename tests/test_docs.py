@@ -116,3 +116,4 @@ def test_first_run(tenon, cluster, checkout):
     assert cluster.items(CLAIMS) == cluster.items(NODES) == []
     running.send_signal(signal.SIGINT)
     assert running.wait(PATIENCE) == 0
+    assert "--leader-election-namespace" in (cluster.dir / "tenon.log").read_text()

@@ -70,7 +70,8 @@ def test_hand_back_lifts_the_reservations_of_a_killed_tenon_and_names_an_unfinis
     [node] = live.items(NODES)
     name = node["metadata"]["name"]
 
-    assert live.command("hand-back", "--dry-run") == f"node/{name}: would lose the taint {RESERVED}\n"
+    said = live.command("hand-back", "--dry-run").splitlines()
+    assert said == [f"node/{name}: would lose the taint {RESERVED}", "dry run: nothing was changed"]
     assert taint_keys(live.items(NODES)[0]) == {"team", RESERVED}
     command = [live.binary, "hand-back", f"--kubeconfig={live.cluster.kubeconfig}"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -48,7 +48,7 @@ async fn lift_reservations(cluster: &Cluster, dry_run: bool) -> Result<(), Failu
             }
         }
         if is_done {
-            return if dry_run { Ok(()) } else { print_line("no node is reserved".into()) };
+            return print_line(if dry_run { "dry run: nothing was changed" } else { "no node is reserved" }.into());
         }
     }
     Err(Failure::Failed("some reserved nodes keep changing\nhelp: stop Tenon, and run this again".into()))

@@ -23,7 +23,7 @@ impl Doctor<'_> {
 
     pub(super) async fn check_rivals(&mut self, programs: Option<&[Program]>, lease: &ObjectKey) -> Result<(), Error> {
         self.check = "provisioners";
-        let mut explained = vec![lease.clone()];
+        let mut explained = Vec::new();
         for program in programs.unwrap_or_default() {
             let ObjectKey { namespace, name } = &program.deployment;
             let (place, stop) =
@@ -74,7 +74,12 @@ impl Doctor<'_> {
                 let (key, holder) = (key_of(other), text(&other["spec"]["holderIdentity"]));
                 let is_fresh =
                     seconds_since(&other["spec"]["renewTime"], self.asked.now).is_some_and(|age| age < STALE_SECONDS);
-                if is_fresh && !holder.is_empty() && !explained.contains(&key) {
+                if !is_fresh || holder.is_empty() {
+                    continue;
+                }
+                if key == *lease {
+                    self.ok(format!("{holder} holds Lease {key}, and any other replica stands by"));
+                } else if !explained.contains(&key) {
                     self.fail(
                         format!("{holder} holds Lease {key}, and would act beside a Tenon that holds {lease}"),
                         format!("stop it, or {}; if it is Tenon, give doctor those flags", share(&key)),

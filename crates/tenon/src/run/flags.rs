@@ -146,6 +146,12 @@ pub enum LogLevel {
 }
 
 impl Args {
+    /// In a pod the default is Karpenter's, the pod's own namespace. Elsewhere it is seldom the right one.
+    pub fn guesses_lease_namespace(&self) -> bool {
+        let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        !self.disable_leader_election && self.leader_election_namespace.is_none() && !is_in_pod
+    }
+
     /// The settings that were given but change nothing, each with the reason.
     pub fn without_effect(&self) -> Vec<(String, &'static str)> {
         let flags = [

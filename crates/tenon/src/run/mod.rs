@@ -28,6 +28,11 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     }
     if args.shadow {
         shadow::check(args)?;
+    } else if args.guesses_lease_namespace() {
+        tracing::warn!(
+            "the Lease goes into the kubeconfig's namespace; if Karpenter or another Tenon runs, name theirs with \
+             --leader-election-namespace, or both will buy nodes"
+        );
     }
     #[cfg(feature = "azure")]
     if args.azure.kaito_only && !matches!(args.provider, Provider::Azure) {
