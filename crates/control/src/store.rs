@@ -12,10 +12,24 @@ pub struct Delta {
 
 #[derive(Default)]
 struct Table {
-    objects: BTreeMap<ObjectKey, Object>,
-    /// While a list runs: the objects that it has yet to name, with the versions they had when it began.
-    unlisted: Option<BTreeMap<ObjectKey, u64>>,
+    objects: BTreeMap<ObjectKey, Held>,
+    is_listing: bool,
     listed_once: bool,
+}
+
+struct Held {
+    object: Object,
+    mark: Mark,
+}
+
+/// Where an object stands with the list in progress. It is kept in place, so that a list takes no memory of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mark {
+    /// Also when no list runs.
+    Named,
+    Unnamed,
+    /// Unnamed, and at a version that a write has given it since the list began.
+    Rewritten,
 }
 
 pub struct Store {
@@ -34,16 +48,16 @@ impl Store {
 
     /// Whether every kind has been listed, and none of `kinds` is being listed again.
     pub fn is_current_in(&self, kinds: &[Kind]) -> bool {
-        self.tables.iter().all(|(kind, table)| table.listed_once && (table.unlisted.is_none() || !kinds.contains(kind)))
+        self.tables.iter().all(|(kind, table)| table.listed_once && (!table.is_listing || !kinds.contains(kind)))
     }
 
     pub fn get(&self, kind: Kind, key: &ObjectKey) -> Option<&Object> {
-        self.tables.get(&kind)?.objects.get(key)
+        self.tables.get(&kind)?.objects.get(key).map(|held| &held.object)
     }
 
     /// In order of namespace and name.
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
-        self.tables.get(&kind).into_iter().flat_map(|table| table.objects.values())
+        self.tables.get(&kind).into_iter().flat_map(|table| table.objects.values()).map(|held| &held.object)
     }
 
     pub fn in_namespace<'a>(&'a self, kind: Kind, namespace: &Name) -> impl Iterator<Item = &'a Object> + use<'a> {
@@ -52,7 +66,7 @@ impl Store {
             let (namespace, first) = (namespace.clone(), ObjectKey::new(namespace.clone(), Name::default()));
             table.objects.range(first..).take_while(move |(key, _)| key.namespace == namespace)
         });
-        objects.into_iter().flatten().map(|(_, object)| object)
+        objects.into_iter().flatten().map(|(_, held)| &held.object)
     }
 
     pub fn count(&self, kind: Kind) -> usize {
@@ -61,29 +75,30 @@ impl Store {
 
     pub fn start_list(&mut self, kind: Kind) {
         let Some(table) = self.tables.get_mut(&kind) else { return };
-        table.unlisted = Some(table.objects.iter().map(|(key, object)| (key.clone(), object.meta().version)).collect());
+        table.is_listing = true;
+        table.objects.values_mut().for_each(|held| held.mark = Mark::Unnamed);
     }
 
     pub fn finish_list(&mut self, kind: Kind) -> Vec<Delta> {
         let Some(table) = self.tables.get_mut(&kind) else { return Vec::new() };
-        table.listed_once = true;
-        let gone = table.unlisted.take().unwrap_or_default().into_keys();
-        gone.filter_map(|key| table.objects.remove(&key)).map(|old| Delta { old: Some(old), new: None }).collect()
+        (table.listed_once, table.is_listing) = (true, false);
+        let gone = table.objects.extract_if(.., |_, held| held.mark != Mark::Named);
+        gone.map(|(_, old)| Delta { old: Some(old.object), new: None }).collect()
     }
 
     /// Takes in an object from a watch or a list, unless one of the controllers' writes has already superseded it.
     pub fn observe(&mut self, object: Object) -> Vec<Delta> {
         let Some(table) = self.tables.get_mut(&object.kind()) else { return Vec::new() };
         let (key, version) = (object.meta().key(), object.meta().version);
-        let version_at_list = table.unlisted.as_mut().and_then(|unlisted| unlisted.remove(&key));
-        if let Some(held) = table.objects.get(&key).map(Object::meta) {
+        if let Some(held) = table.objects.get_mut(&key) {
             // Versions go backwards when etcd is restored, so a list overrules all that came before it.
-            let overruled = version_at_list == Some(held.version);
+            let overruled = std::mem::replace(&mut held.mark, Mark::Named) == Mark::Unnamed;
+            let held = held.object.meta();
             if (version == held.version && held.uid == object.meta().uid) || (version < held.version && !overruled) {
                 return Vec::new();
             }
         }
-        match table.objects.insert(key, object.clone()) {
+        match table.objects.insert(key, Held { object: object.clone(), mark: Mark::Named }).map(|old| old.object) {
             Some(old) if old.meta().uid != object.meta().uid => {
                 vec![Delta { old: Some(old), new: None }, Delta { old: None, new: Some(object) }]
             }
@@ -95,20 +110,24 @@ impl Store {
     pub fn share(&mut self, object: &Object) -> Option<Delta> {
         let table =
             self.tables.get_mut(&object.kind()).filter(|_| matches!(object.kind(), Kind::Node | Kind::NodeClaim))?;
-        let held = table.objects.get_mut(&object.meta().key()).filter(|held| **held == *object)?;
+        let held = &mut table.objects.get_mut(&object.meta().key()).filter(|held| held.object == *object)?.object;
         Some(Delta { old: Some(std::mem::replace(held, object.clone())), new: Some(object.clone()) })
     }
 
     pub fn remove(&mut self, object: &Object) -> Option<Delta> {
         let objects = &mut self.tables.get_mut(&object.kind())?.objects;
         let key = object.meta().key();
-        (objects.get(&key)?.meta().uid == object.meta().uid).then(|| Delta { old: objects.remove(&key), new: None })
+        let is_same = objects.get(&key)?.object.meta().uid == object.meta().uid;
+        is_same.then(|| Delta { old: objects.remove(&key).map(|old| old.object), new: None })
     }
 
     /// Records the result of an edit. It never adds an object: the watch may have reported it deleted meanwhile.
     pub fn overlay(&mut self, object: Object) -> Option<Delta> {
-        let held = self.tables.get_mut(&object.kind())?.objects.get_mut(&object.meta().key())?;
+        let Held { object: held, mark } = self.tables.get_mut(&object.kind())?.objects.get_mut(&object.meta().key())?;
         let supersedes = held.meta().uid == object.meta().uid && held.meta().version <= object.meta().version;
+        if supersedes && *mark == Mark::Unnamed && held.meta().version < object.meta().version {
+            *mark = Mark::Rewritten;
+        }
         supersedes.then(|| Delta { old: Some(std::mem::replace(held, object.clone())), new: Some(object) })
     }
 }
