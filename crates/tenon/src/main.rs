@@ -32,6 +32,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+/// glibc's allocator keeps what one thread has freed from the others, so a relist would add to the planner's peak.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Kubernetes node autoscaler that speaks Karpenter's API.
 #[derive(Parser)]
 #[command(name = "tenon", version, after_help = "Exit status: 0 done, 1 failed, 2 bad usage or input.")]
