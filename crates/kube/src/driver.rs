@@ -17,6 +17,7 @@ use crate::decode::SharedDecoder;
 use crate::metrics::Metrics;
 use crate::observers::Observers;
 use crate::outbox::{Lane, Outbox};
+use crate::pace::{Pace, WAKE_UPS};
 use crate::watches::Watches;
 use crate::window::Look;
 use crate::write::{Writer, Written};
@@ -55,6 +56,7 @@ pub(crate) struct Driver {
     looks: mpsc::Receiver<Look>,
     writer: Writer,
     outbox: Outbox<Request>,
+    turns: Pace,
     watches: Watches,
     changes: mpsc::Receiver<Change>,
     notices: mpsc::Receiver<Notice>,
@@ -95,6 +97,7 @@ impl Driver {
             looks,
             writer: Writer { cluster: cluster.clone(), class: options.class, decoder },
             outbox: Outbox::new(options.rate_limit, Instant::now()),
+            turns: Pace::new(WAKE_UPS, Instant::now()),
             watches,
             changes,
             notices,
@@ -143,10 +146,7 @@ impl Driver {
             self.watches.stop(kind).await;
         }
         // The end of an earlier list, still in the queue, must not pass for that of the new one.
-        for _ in 0..MAX_QUEUED_CHANGES {
-            let Ok(change) = self.changes.try_recv() else { break };
-            self.observe(change);
-        }
+        self.observe_queued();
         relisted.into_iter().for_each(|kind| self.observe(Change::ListStarted(kind)));
         self.control.lead();
         self.observers.health.record_leadership();
@@ -200,15 +200,17 @@ impl Driver {
     /// Safe to cancel.
     async fn turn(&mut self) -> Result<(), Error> {
         self.dispatch();
+        if self.changes.len() < MAX_QUEUED_CHANGES / 2 {
+            self.turns.keep().await;
+        }
         self.receive().await
     }
 
     /// Waits for an input, and takes with it all that are ready, so that the controllers reconcile once for many.
     async fn receive(&mut self) -> Result<(), Error> {
-        let mut changes = Vec::new();
         let idle = sleep(self.idle_time());
         tokio::select! {
-            _ = self.changes.recv_many(&mut changes, MAX_QUEUED_CHANGES) => {}
+            Some(change) = self.changes.recv() => self.observe(change),
             Some(notice) = self.notices.recv() => self.announce(notice),
             Some(look) = self.looks.recv() => look(&self.control),
             Some(message) = self.from_cloud.recv() => self.hear_cloud(message),
@@ -224,7 +226,13 @@ impl Driver {
             }
             () = idle => {}
         }
-        changes.into_iter().for_each(|change| self.observe(change));
+        self.observe_queued();
+        while let Ok(notice) = self.notices.try_recv() {
+            self.announce(notice);
+        }
+        while let Ok(message) = self.from_cloud.try_recv() {
+            self.hear_cloud(message);
+        }
         while let Some(done) = self.requests.try_join_next() {
             done?.into_iter().for_each(|input| self.handle(input));
         }
@@ -245,6 +253,14 @@ impl Driver {
         self.now = self.now.max(Timestamp::now());
         self.observers.metrics.record_input(&input);
         self.control.handle(self.now, input);
+    }
+
+    /// Bounded, as the watches may fill the queue as fast as it empties.
+    fn observe_queued(&mut self) {
+        for _ in 0..MAX_QUEUED_CHANGES {
+            let Ok(change) = self.changes.try_recv() else { break };
+            self.observe(change);
+        }
     }
 
     /// A service that does not listen has yet to start, or has ended, which `receive` reports.

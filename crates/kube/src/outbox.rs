@@ -5,12 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// How many requests may be sent.
-#[derive(Clone, Copy, Debug)]
-pub struct RateLimit {
-    pub per_second: u32,
-    pub burst: u32,
-}
+use crate::pace::{Pace, RateLimit};
 
 /// In order of urgency: a node never waits behind a thousand pods, nor a pod behind events.
 #[derive(Clone, Copy, Debug)]
@@ -25,18 +20,12 @@ pub(crate) enum Lane {
 /// Queues in front of a token bucket.
 pub(crate) struct Outbox<T> {
     lanes: [VecDeque<T>; 4],
-    /// The time that one token takes to come back.
-    interval: Duration,
-    /// The time that all tokens but one take to come back.
-    slack: Duration,
-    /// When the bucket will be full again.
-    full_at: Instant,
+    pace: Pace,
 }
 
 impl<T> Outbox<T> {
     pub fn new(limit: RateLimit, now: Instant) -> Self {
-        let interval = Duration::from_secs(1) / limit.per_second.max(1);
-        Self { lanes: Default::default(), interval, slack: interval * limit.burst.saturating_sub(1), full_at: now }
+        Self { lanes: Default::default(), pace: Pace::new(limit, now) }
     }
 
     pub fn lane(&mut self, lane: Lane) -> &mut VecDeque<T> {
@@ -46,14 +35,14 @@ impl<T> Outbox<T> {
     /// How long until [`Outbox::pop`] has something, or `None` if nothing is queued.
     pub fn wait(&self, now: Instant) -> Option<Duration> {
         let queued = self.lanes.iter().any(|lane| !lane.is_empty());
-        queued.then(|| self.full_at.saturating_duration_since(now).saturating_sub(self.slack))
+        queued.then(|| self.pace.wait(now))
     }
 
     pub fn pop(&mut self, now: Instant) -> Option<T> {
         if !self.wait(now)?.is_zero() {
             return None;
         }
-        self.full_at = self.full_at.max(now) + self.interval;
+        self.pace.spend(now);
         self.lanes.iter_mut().find_map(VecDeque::pop_front)
     }
 }

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 use crate::claims::Sight;
 use crate::cluster::{Failure, PageMeta, within};
 use crate::decode::Reader;
+use crate::pace::{Pace, WAKE_UPS};
 use crate::resource::escape;
 use crate::{Cluster, Resource};
 
@@ -22,6 +23,8 @@ const WATCH_SECONDS: u64 = 120;
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS + 10);
 pub(crate) const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// A read that takes longer than this has waited for the server, so no backlog is behind it.
+const IDLE_READ: Duration = Duration::from_millis(1);
 /// How often to look for the CRD of an optional kind.
 const CRD_POLL: Duration = Duration::from_secs(30);
 
@@ -140,12 +143,15 @@ impl Watch {
         let path = format!("{}?{query}&resourceVersion={}", self.resource.collection(""), escape(version));
         let mut stream = pin!(self.cluster.stream(&path).await?);
         let mut line = String::new();
+        let mut wake_ups = Pace::new(WAKE_UPS, Instant::now());
         loop {
             line.clear();
+            let asked = Instant::now();
             within(SILENCE_LIMIT, async { stream.read_line(&mut line).await.map_err(Failure::no_reply) }).await?;
             if !line.ends_with('\n') {
                 return Ok(());
             }
+            let was_idle = asked.elapsed() > IDLE_READ;
             let Event { r#type, object } = serde_json::from_str(&line)?;
             let read = match r#type {
                 EventType::Added | EventType::Modified => self.apply(object).await,
@@ -157,6 +163,9 @@ impl Watch {
                 Some(number) => number.to_string(),
                 None => serde_json::from_str::<Versioned>(object.get())?.metadata.resource_version,
             };
+            if was_idle && self.kind == Kind::Pod {
+                wake_ups.keep().await;
+            }
         }
     }
 

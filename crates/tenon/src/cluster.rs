@@ -35,9 +35,10 @@ impl ClusterArgs {
     }
 }
 
-/// Runs `work` on this thread, and what it spawns on two others. Those only wait for the network and decode.
+/// Runs `work` on this thread, and what it spawns on one other. That only waits for the network and decodes, and a
+/// second would cost more in hand-overs than it saves.
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let runtime = runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let runtime = runtime.map_err(|error| Failure::Failed(format!("cannot start threads: {error}")))?;
     let outcome = runtime.block_on(work);
     // A plan that is still being worked out must not hold up the exit.

@@ -208,7 +208,10 @@ impl Control {
             after(start, hold).max(busy_until.min(after(start, LONGEST_HOLD)))
         };
         let waiting = self.seating.seated_on(host).filter(|demand| demand.is_waiting());
-        let deadlines: Vec<_> = waiting.map(|demand| (demand.pod.meta.key(), deadline(demand))).collect();
-        deadlines.into_iter().filter(|(_, deadline)| self.is_due(*deadline)).map(|(pod, _)| pod).collect()
+        let (lapsed, held): (Vec<_>, Vec<_>) = waiting.partition(|demand| deadline(demand) <= self.now);
+        if let Some(next) = held.into_iter().map(deadline).min() {
+            self.agenda.wake_at(self.task.clone(), next);
+        }
+        lapsed.into_iter().map(|demand| demand.pod.meta.key()).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! Keeps a claim's seats in an annotation, so that a restart finds them.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -52,7 +53,7 @@ impl Control {
     /// A waiting pod's seat on an open node is not worth a write: the pod is about to be bound.
     pub(crate) fn record_seats(&mut self, claim: &Arc<NodeClaim>, is_open: bool) -> Step {
         let host = Host::Claim(claim.meta.name.clone());
-        let recorded: BTreeSet<(&str, &str)> = recorded_seats(claim).collect();
+        let recorded = LazyCell::new(|| recorded_seats(claim).collect::<BTreeSet<_>>());
         let mut lasting = self.seating.seated_on(&host).filter(|demand| !(is_open && demand.is_waiting()));
         let is_behind = lasting.any(|demand| !recorded.contains(&(&demand.pod.meta.namespace, &demand.pod.meta.name)));
         drop(lasting);
