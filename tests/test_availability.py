@@ -8,8 +8,6 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
-
 from aws_rig.fixtures import want_node
 from live import CLAIMS, LEASES, NODES, PATIENCE, PODS, POOLS, conditions, eventually
 

@@ -161,9 +161,12 @@ pub struct Pod {
     /// The PersistentVolumeClaims it mounts, those of generic ephemeral volumes included.
     pub volume_claims: Vec<Name>,
     /// The NodeClaims whose `tenon.dev/reserved` taint it has been given a toleration for, oldest first.
-    pub reserved_for: Vec<Name>,
+    pub reserved_for: Box<[Name]>,
     pub status: PodStatus,
 }
+
+// With an `Arc`'s counts this fills one of the allocator's sizes. One byte more would cost 64 for every pod.
+const _: () = assert!(size_of::<Pod>() <= 304);
 
 impl Pod {
     pub fn is_terminal(&self) -> bool {

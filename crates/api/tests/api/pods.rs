@@ -117,7 +117,7 @@ fn watched_replicas_share_a_shape_whatever_is_reserved_for_them() {
     let plain = watched(&mut decoder, "a", "");
     let reserved = watched(&mut decoder, "b", r#""tolerations": [{"key": "tenon.dev/reserved", "value": "claim-1"}]"#);
     assert!(Arc::ptr_eq(&plain.shape, &reserved.shape));
-    assert_eq!(reserved.reserved_for, ["claim-1".into()]);
+    assert_eq!(*reserved.reserved_for, ["claim-1".into()]);
 }
 
 #[test]

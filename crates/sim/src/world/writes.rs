@@ -158,7 +158,9 @@ fn unstored(meta: &Meta) -> Meta {
 
 fn tolerate(pod: &mut Pod, toleration: &Toleration) {
     match (toleration.key.as_deref(), &toleration.value) {
-        (Some(keys::RESERVED_TAINT), Some(claim)) => pod.reserved_for.push(claim.clone()),
+        (Some(keys::RESERVED_TAINT), Some(claim)) => {
+            pod.reserved_for = pod.reserved_for.iter().chain([claim]).cloned().collect()
+        }
         _ => Arc::make_mut(&mut pod.shape).tolerations.push(toleration.clone()),
     }
 }

@@ -114,7 +114,7 @@ fn a_reserved_node_admits_only_invited_pods() {
     let taints = vec![Taint::new(keys::RESERVED_TAINT, "claim", TaintEffect::NoSchedule)];
     let mut world = world_of([Node { taints, ..node("n", "a", 4) }]);
     assert_eq!(deploy(&mut world, deployment("web", 2, shape(100))), "- -");
-    let invited = Pod { reserved_for: vec!["claim".into()], ..(*world.pods()[0]).clone() };
+    let invited = Pod { reserved_for: Box::new(["claim".into()]), ..(*world.pods()[0]).clone() };
     world.apply(Object::Pod(Arc::new(invited)));
     world.run_for(secs(1));
     assert_eq!(whereabouts(&world, "web"), "- n");

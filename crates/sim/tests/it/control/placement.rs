@@ -39,7 +39,7 @@ fn pods_get_their_tolerations_while_the_node_boots() {
         claim.clone(),
         TaintEffect::NoSchedule
     )));
-    assert!(world.pods().iter().all(|pod| pod.reserved_for == [claim.clone()]));
+    assert!(world.pods().iter().all(|pod| *pod.reserved_for == [claim.clone()]));
 }
 
 #[test]
