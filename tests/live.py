@@ -98,9 +98,11 @@ class Tenon:
             "HEALTH_PROBE_PORT": str(self.health_port),
             "INSTANCE_TYPES_FILE_PATH": str(live.catalog),
             "METRICS_PORT": str(self.metrics_port),
+            "PAGE_PORT": str(free_port()),
             "BIND_ADDRESS": "127.0.0.1",
             **env,
         }
+        settings = {name: value for name, value in settings.items() if value is not None}
         if "KUBECONFIG" not in env and not any("-kubeconfig" in argument for argument in arguments):
             settings["KUBECONFIG"] = str(live.accounts.kubeconfig_for(arguments, settings))
         self.log = live.cluster.dir / f"{name}.log"

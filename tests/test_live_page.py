@@ -217,7 +217,7 @@ def test_a_busy_default_port_is_a_warning_and_a_busy_chosen_one_an_error(live):
     # An address of this test's own, on which nobody else has the default port.
     address = f"127.{1 + secrets.randbelow(250)}.{secrets.randbelow(250)}.{1 + secrets.randbelow(250)}"
     with socket.create_server((address, 8082)):
-        default = live.start(PAGE_ADDRESS=address)
+        default = live.start(PAGE_ADDRESS=address, PAGE_PORT=None)
         without = live.start("--disable-page", PAGE_ADDRESS=address, PAGE_PORT="8082")
         env = {"KUBECONFIG": str(live.cluster.kubeconfig), "BIND_ADDRESS": "127.0.0.1", "PAGE_ADDRESS": address}
         ports = ["--page-port=8082", "--metrics-port=0", "--health-probe-port=0"]
