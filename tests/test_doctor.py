@@ -201,7 +201,7 @@ def test_a_provisioner_outside_the_cluster_shows_by_its_lease(clinic):
     one_with(clinic.findings("failure"), "managed holds Lease kube-system/", "--leader-election-namespace kube-system")
     assert clinic.findings("failure", "--leader-election-namespace=kube-system") == []
     passed = clinic.findings("ok", "--leader-election-namespace=kube-system")
-    assert any("managed holds Lease kube-system/" in finding for finding in passed), passed
+    one_with([finding for finding in passed if "holds Lease" in finding], "managed holds Lease kube-system/")
     clinic.cluster.call("PATCH", f"{leases}/{name}", {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})
     assert clinic.findings("failure") == []
 
